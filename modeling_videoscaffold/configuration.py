@@ -1,0 +1,138 @@
+"""The model's settings, around the configs of its pretrained parts."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any
+
+from huggingface_hub.dataclasses import strict
+from transformers import AutoConfig, PreTrainedConfig, SiglipConfig
+from transformers.configuration_utils import SubConfigSpec
+
+from .backbones import family_of
+
+FORMAT_VERSION = 1
+DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
+
+COUNTS = (
+    "num_levels",
+    "history_length",
+    "glimpse_size",
+    "glimpse_layers",
+    "correction_size",
+    "recall_frames",
+    "overview_frames",
+    "clip_frames",
+)
+
+
+def download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The download options that hold for a second repository too, unlike a revision or a subfolder."""
+    return {k: kwargs[k] for k in ("cache_dir", "force_download", "local_files_only", "token") if k in kwargs}
+
+
+def _event_encoder_config(name: str, **options: Any) -> SiglipConfig:
+    settings, _ = PreTrainedConfig.get_config_dict(name, **options)
+    if settings.get("model_type") != "siglip":
+        raise ValueError(f"event_encoder must be a SigLIP checkpoint, but {name} is {settings.get('model_type')!r}.")
+    # SigLIP uses neither id, and transformers warns that its own defaults lie outside the vocabulary.
+    settings["text_config"] = {**settings.get("text_config", {}), "bos_token_id": None, "eos_token_id": None}
+    return SiglipConfig(**settings)
+
+
+@strict
+class VideoScaffoldConfig(PreTrainedConfig):
+    """Settings of a VideoScaffold model. docs/configuration.md explains each one."""
+
+    model_type = "videoscaffold"
+    sub_configs_defaults = {  # noqa: RUF012
+        "vlm_config": SubConfigSpec(config_class=AutoConfig, model_type="smolvlm"),
+        "event_encoder_config": SiglipConfig,
+    }
+
+    format_version: int = FORMAT_VERSION
+    vlm_config: dict | PreTrainedConfig | None = None
+    event_encoder_config: dict | PreTrainedConfig | None = None
+    event_encoder: str = DEFAULT_EVENT_ENCODER
+    tie_word_embeddings: bool = False
+
+    # Segmentation
+    num_levels: int = 3
+    boundary_thresholds: list[float | int] | tuple[float | int, ...] = field(
+        default_factory=lambda: [0.45, 0.33, 0.4, 0.45]
+    )
+    history_length: int = 4
+    glimpse_size: int = 64
+    glimpse_layers: int = 2
+    correction_size: int = 64
+
+    # Consolidation
+    consolidate: bool = True
+    novelty_threshold: float | int = 0.5
+
+    # Recall
+    recall_frames: int = 2
+    overview_frames: int = 12
+    clip_frames: int = 4
+    pointed_margin: float | int = 0.05
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version}, and this release of videoscaffold reads up"
+                f" to version {FORMAT_VERSION}. Upgrade videoscaffold."
+            )
+        self.boundary_thresholds = list(self.boundary_thresholds)
+        super().__post_init__(**kwargs)
+        self.check()
+
+    def check(self) -> None:
+        """Also called by the model, since `from_pretrained` sets its keywords after the config is built."""
+        family_of(self.vlm_config)
+        for name in COUNTS:
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
+        if len(self.boundary_thresholds) < self.num_levels:
+            raise ValueError(
+                f"boundary_thresholds needs a value for each of {self.num_levels} levels,"
+                f" got {self.boundary_thresholds}."
+            )
+
+    def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> PreTrainedConfig:
+        assert isinstance(self.vlm_config, PreTrainedConfig)
+        return self.vlm_config.get_text_config(decoder=decoder, encoder=encoder)
+
+    @property
+    def text_config(self) -> PreTrainedConfig:
+        return self.get_text_config()
+
+    @classmethod
+    def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple["VideoScaffoldConfig", dict[str, Any]]:
+        """Wraps a stock backbone's config. Also returns the keywords that are not settings."""
+        names = cls.__annotations__
+        settings = {**family_of(vlm_config).defaults, **{k: v for k, v in kwargs.items() if k in names}}
+        settings["event_encoder"] = os.fspath(settings.get("event_encoder", DEFAULT_EVENT_ENCODER))
+        config = cls(
+            vlm_config=vlm_config,
+            event_encoder_config=_event_encoder_config(settings["event_encoder"], **download_options(kwargs)),
+            tie_word_embeddings=getattr(vlm_config, "tie_word_embeddings", False),
+            **settings,
+        )
+        return config, {k: v for k, v in kwargs.items() if k not in names}
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:  # type: ignore[override]
+        """Reads a VideoScaffold checkpoint's config, or wraps a stock backbone's."""
+        stored = stored_config(pretrained_model_name_or_path, kwargs)
+        if isinstance(stored, cls):
+            return super().from_pretrained(pretrained_model_name_or_path, **kwargs)
+        wants_unused = kwargs.pop("return_unused_kwargs", False)
+        config, unused = cls.from_backbone(stored, **kwargs)
+        return (config, unused) if wants_unused else config
+
+
+def stored_config(name: str | os.PathLike[str], kwargs: Mapping[str, Any]) -> PreTrainedConfig:
+    """A checkpoint's config as it was saved, whether VideoScaffold's or a stock backbone's."""
+    place = {k: kwargs[k] for k in ("revision", "subfolder") if kwargs.get(k)}
+    return AutoConfig.from_pretrained(name, **download_options(kwargs), **place)

@@ -1,0 +1,84 @@
+"""The frozen image-text encoder that glances at every frame, embeds a few, and embeds questions."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import PreTrainedTokenizerBase, SiglipModel
+from transformers import initialization as init
+
+from .configuration import VideoScaffoldConfig
+from .pictures import normalise
+
+TEXT_BATCH = 32
+
+# Texts that name nothing visible. No question is compared with them: the directions that they span in the text tower's
+# space are removed from every query, which leaves what it says about the picture.
+NEUTRAL_TEXTS = (
+    "",
+    "a photo",
+    "a video",
+    "what is shown here?",
+    "what is going on?",
+    "an overview of the recording",
+    "which one is it?",
+    "what colour is it?",
+    "how many are there?",
+    "find the part where it occurs",
+    "explain everything",
+)
+
+
+class EventEncoder(nn.Module):
+    """SigLIP at two depths. All outputs are float32 on the CPU, where the memory lives."""
+
+    neutral_directions: Tensor  # (directions, width), orthonormal
+
+    def __init__(self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None) -> None:
+        super().__init__()
+        self.config = config
+        self.siglip = siglip or SiglipModel._from_config(config.event_encoder_config)
+        self.siglip.requires_grad_(False)
+        self.width = self.siglip.config.vision_config.hidden_size
+        self.register_buffer("neutral_directions", torch.empty(len(NEUTRAL_TEXTS), self.width))
+
+    def reset(self) -> None:
+        init.zeros_(self.neutral_directions)
+
+    def calibrate(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        length = self.siglip.config.text_config.max_position_embeddings
+        ids = tokenizer(list(NEUTRAL_TEXTS), padding="max_length", max_length=length, return_tensors="pt").input_ids
+        self.neutral_directions = torch.linalg.svd(self.embed_text(ids), full_matrices=False).Vh.contiguous()
+
+    def _normalise(self, pictures: Sequence[Tensor], size: int) -> Tensor:
+        return normalise(pictures, (size, size), self.siglip.vision_model.embeddings.patch_embedding.weight)
+
+    @torch.no_grad()
+    def glimpse(self, pictures: Sequence[Tensor]) -> Tensor:
+        """Patch tokens from the first blocks at low resolution, where cuts stand out most: (frames, patches, width)."""
+        tower = self.siglip.vision_model
+        tokens = tower.embeddings(self._normalise(pictures, self.config.glimpse_size), interpolate_pos_encoding=True)
+        for layer in tower.encoder.layers[: self.config.glimpse_layers]:
+            tokens = layer(tokens, None)
+        return tokens.float().cpu()
+
+    @torch.no_grad()
+    def embed_pictures(self, pictures: Sequence[Tensor]) -> Tensor:
+        """Unit vectors from the whole tower: (frames, width)."""
+        tower = self.siglip.vision_model
+        tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
+        tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
+        # With frozen weights, the head's nn.MultiheadAttention takes as long on a batch as all the blocks together.
+        return F.normalize(torch.cat([tower.head(one) for one in tokens.split(1)]).float().cpu())
+
+    @torch.no_grad()
+    def embed_text(self, ids: Tensor) -> Tensor:
+        """Unit vectors in the pictures' space: (texts, width)."""
+        batches = ids.to(self.siglip.device).split(TEXT_BATCH)
+        return F.normalize(torch.cat([self.siglip.text_model(batch).pooler_output for batch in batches]).float().cpu())
+
+    def embed_queries(self, ids: Tensor) -> Tensor:
+        """Texts less their neutral part, so a text that names nothing visible scores low everywhere."""
+        texts, neutral = self.embed_text(ids), self.neutral_directions.float().cpu()
+        return texts - texts @ neutral.T @ neutral

@@ -1,0 +1,54 @@
+"""Decides which frames are worth the whole event encoder: those unlike every recent keyframe."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+CAPACITY = 128
+CALM_SECONDS = 4.0  # this long after the last keyframe, half the usual novelty is enough for another
+
+
+@dataclass(eq=False)
+class Keyframe:
+    signature: Tensor  # (patches, width), unit vectors
+    embedding: Tensor | None = None  # (1, width); filled in once the frames read with this one are embedded
+
+
+@dataclass
+class Keyframes:
+    """The keyframes most recently matched, least recent first."""
+
+    recent: list[Keyframe] = field(default_factory=list)
+    last_seconds: float = -math.inf
+
+    def assign(
+        self, glimpses: Tensor, seconds: list[float], is_cut: list[bool], threshold: float
+    ) -> list[tuple[Keyframe, bool]]:
+        """For each frame in turn, the keyframe that stands for it and whether the frame is that keyframe."""
+        pool = list(self.recent)
+        signatures = F.normalize(glimpses, dim=-1)
+        distances = _distances(signatures, torch.stack([*(k.signature for k in pool), *signatures]))
+        column = {keyframe: index for index, keyframe in enumerate(pool)}
+        assigned = []
+        for index, row in enumerate(distances.tolist()):
+            is_calm = seconds[index] - self.last_seconds >= CALM_SECONDS
+            limit = threshold / 2 if is_cut[index] or is_calm else threshold
+            nearest = min(self.recent, key=lambda keyframe: row[column[keyframe]], default=None)
+            if nearest is None or row[column[nearest]] > limit:
+                nearest, is_new = Keyframe(signatures[index].clone()), True
+                column[nearest], self.last_seconds = len(pool) + index, seconds[index]
+            else:
+                is_new = False
+                self.recent.remove(nearest)
+            self.recent = [*self.recent[1 - CAPACITY :], nearest]
+            assigned.append((nearest, is_new))
+        return assigned
+
+
+def _distances(frames: Tensor, keyframes: Tensor) -> Tensor:
+    """Cosine distance over the quarter of the patches that differ most, since a mean hides a change in one corner."""
+    by_patch = 1 - torch.einsum("fpd,kpd->fkp", frames, keyframes)
+    return by_patch.topk(max(1, by_patch.shape[-1] // 4)).values.mean(-1)

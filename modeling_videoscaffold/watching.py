@@ -1,0 +1,152 @@
+"""Turns frames into memory. A whole file and a live stream both come through `Watcher.observe`."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .configuration import VideoScaffoldConfig
+from .consolidation import EventConsolidator
+from .event_encoder import EventEncoder
+from .memory import Event, Moment, Timed, VideoMemory, starting_in
+from .pictures import compress, decompress, from_pixels, resize
+from .segmentation import EventSegmenter, last_received
+
+CHUNK_FRAMES = 32
+EMBED_BATCH = 4
+FIRST_ERROR = 1.0  # nothing predicts the first frame
+FIRST_SPAN_SECONDS = 1.0
+
+
+class Glance(NamedTuple):
+    """What is kept of a frame on arrival, so that a batch of large frames takes little memory."""
+
+    seconds: float
+    thumbnail: Tensor
+    picture: bytes
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """The modules that watch, without any state of their own."""
+
+    config: VideoScaffoldConfig
+    encoder: EventEncoder
+    segmenter: EventSegmenter
+    consolidator: EventConsolidator
+    reading_size: Callable[[int, int], tuple[int, int]]
+
+    def glance(self, pixels: np.ndarray, seconds: float) -> Glance:
+        picture = from_pixels(pixels)
+        size = self.reading_size(*pixels.shape[:2])
+        if math.prod(size) < math.prod(pixels.shape[:2]):
+            picture = resize(picture, size)
+        return Glance(seconds, resize(picture, (self.config.glimpse_size,) * 2), compress(picture))
+
+    def watch(self, frames: Iterable[tuple[np.ndarray, float]], observe: Callable[[Sequence[Glance]], None]) -> None:
+        """Hands `observe` the frames' glances, a chunk at a time."""
+        chunk: list[Glance] = []
+        for pixels, seconds in frames:
+            chunk.append(self.glance(pixels, seconds))
+            if len(chunk) == CHUNK_FRAMES:
+                observe(chunk)
+                chunk = []
+        if chunk:
+            observe(chunk)
+
+    def observe(self, memory: VideoMemory, glances: Sequence[Glance]) -> None:
+        """Adds frames to the memory. The work is batched, but each frame's outcome depends on earlier frames only."""
+        seconds = [glance.seconds for glance in glances]
+        _check_times(memory, seconds)
+        glimpses = self.encoder.glimpse([glance.thumbnail for glance in glances])  # (frames, patches, width)
+        length, known = self.config.history_length, len(memory.glimpses)
+        received = [*memory.glimpses, *glimpses]
+        histories = torch.stack([last_received(received[: max(1, known + i)], length) for i in range(len(glances))])
+        abstractions, error_tensor = self.segmenter(histories, glimpses)
+        errors = error_tensor.tolist()
+
+        is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
+        assigned = memory.keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold)
+        new = [(keyframe, glance) for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new]
+        for batch in (new[i : i + EMBED_BATCH] for i in range(0, len(new), EMBED_BATCH)):
+            embeddings = self.encoder.embed_pictures([decompress(glance.picture) for _, glance in batch])
+            for (keyframe, _), embedding in zip(batch, embeddings, strict=True):
+                keyframe.embedding = embedding[None].clone()
+
+        for glance, (keyframe, is_new), error, abstraction in zip(glances, assigned, errors, abstractions, strict=True):
+            assert keyframe.embedding is not None
+            moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.embedding, is_new)
+            self._append(memory, moment, abstraction)
+        memory.glimpses = [glimpse.clone() for glimpse in received[-length:]]
+
+    def _append(self, memory: VideoMemory, moment: Moment, abstraction: Tensor) -> None:
+        """Closes the events that `moment` ends, from level 1 up for as long as it surprises."""
+        now, levels = moment.start_seconds, self.config.num_levels
+        if not memory.moments:
+            errors = (FIRST_ERROR,) * levels
+            memory.events = [[] for _ in range(levels)]
+            memory.openings = [Timed(now, now, errors)] * levels
+            memory.moments.append(replace(moment, end_seconds=now + FIRST_SPAN_SECONDS, errors=errors))
+            return
+
+        previous = memory.moments[-1] = replace(memory.moments[-1], end_seconds=now)
+        errors, below, closed = moment.errors, [abstraction], 0
+        while closed < levels and errors[closed] > self.config.boundary_thresholds[closed]:
+            finished = memory.events[closed]
+            finished.append(self._consolidate(memory.moments, memory.events, closed, memory.openings[closed], now))
+            closed += 1
+            if closed < levels:
+                length = self.config.history_length
+                history = last_received([event.summary for event in finished[-length:]], length)
+                abstraction, error = self.segmenter(history, moment.embedding, below)
+                errors, below = (*errors, error.item()), [*below, abstraction]
+        memory.openings[:closed] = [Timed(now, now, errors)] * closed
+        span = min(previous.length_seconds, FIRST_SPAN_SECONDS)  # until the next frame says otherwise
+        memory.moments.append(replace(moment, end_seconds=now + span, errors=errors))
+
+    def _consolidate(
+        self, moments: Sequence[Moment], events: Sequence[Sequence[Event]], level: int, opening: Timed, end: float
+    ) -> Event:
+        """The event from `opening` to `end` at `level`, counted from 0."""
+        members: Sequence[Timed]
+        if level == 0:
+            members = frames = starting_in(moments, opening.start_seconds, end)
+            tokens, summaries = torch.stack([frame.embedding for frame in frames]), None
+            anchors = [(frame.start_seconds, frame.embedding) for frame in frames]
+        else:
+            members = children = starting_in(events[level - 1], opening.start_seconds, end)
+            tokens = torch.stack([child.coarse for child in children])
+            summaries = torch.stack([child.summary for child in children])
+            anchors = [(child.essential_seconds, child.fine) for child in children]
+        errors = torch.tensor([member.errors[level] for member in members])
+        weights = torch.tensor([member.length_seconds for member in members])
+        essential, summary, coarse = self.consolidator(tokens, errors, weights, summaries)
+        essential_seconds, fine = anchors[essential]
+        return Event(opening.start_seconds, end, opening.errors, essential_seconds, summary, coarse, fine)
+
+    def tree(self, memory: VideoMemory) -> list[list[Event]]:
+        """Every level's events, with those still going on consolidated as they stand. The memory is not changed."""
+        events = [list(finished) for finished in memory.events]
+        for level, opening in enumerate(memory.openings):
+            events[level].append(self._consolidate(memory.moments, events, level, opening, memory.end_seconds))
+        return events
+
+
+def _check_times(memory: VideoMemory, seconds: list[float]) -> None:
+    last = memory.moments[-1].start_seconds if memory.moments else -math.inf
+    for now in seconds:
+        if not 0 <= now < math.inf:
+            raise ValueError(f"A frame's time must be zero or more seconds, got {now}.")
+        if now <= last:
+            raise ValueError(f"Frames must come in order of time, got {now} s after {last} s.")
+        last = now
+
+
+def finish(memory: VideoMemory, end_seconds: float) -> None:
+    """Records where the video really ends."""
+    if memory.moments and end_seconds > memory.moments[-1].start_seconds:
+        memory.moments[-1] = replace(memory.moments[-1], end_seconds=end_seconds)

@@ -1,0 +1,96 @@
+"""Decodes a container's video into upright pictures with real times."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from functools import partial
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from .errors import DamagedVideoWarning, VideoError, check_picture_size
+from .sampling import Pending, Pixels
+
+FALLBACK_RATE = 25
+MAX_STEP_BACK_SECONDS = 1.0  # further back than this, the clock has restarted, as in recordings joined end to end
+MISSING_TAIL_SECONDS = 1.0
+TS_PACKET_BYTES = (188, 192, 204)
+
+
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+    if not streams:
+        raise VideoError(f"Cannot read {name}: it has no video stream.")
+    stream = streams[0]
+    if stream.codec_context is None:
+        raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
+    check_picture_size(name, stream.width, stream.height)
+    stream.thread_type = "AUTO"
+    return stream
+
+
+def to_pixels(frame: av.VideoFrame, stream: av.VideoStream, reformatter: VideoReformatter, name: str) -> Pixels:
+    """The frame as a player shows it: RGB, in square pixels, turned and mirrored by its display matrix."""
+    width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+    check_picture_size(name, width, frame.height)
+    pixels = reformatter.reformat(frame, width=width, format="rgb24").to_ndarray()
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        xx, xy, _, yx, yy = struct.unpack_from("5i", bytes(matrix))
+        if abs(xy) > abs(xx):
+            pixels, xx, yy = pixels.swapaxes(0, 1), yx, xy
+        pixels = pixels[:: -1 if yy < 0 else 1, :: -1 if xx < 0 else 1]
+    return np.ascontiguousarray(pixels, dtype=np.uint8)
+
+
+def _decode_past_damage(container: InputContainer, stream: av.VideoStream, faults: set[str]) -> Iterator[av.VideoFrame]:
+    try:
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                faults.add("a frame's data is incomplete")
+            try:
+                yield from stream.decode(packet)
+            except av.FFmpegError as error:
+                faults.add(f"a frame cannot be decoded ({error.strerror})")
+    except av.FFmpegError as error:
+        faults.add(f"the data breaks off ({error.strerror})")
+
+
+def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+    """How long the header says that the picture lasts, or zero."""
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    start = float(stream.start_time * stream.time_base) if stream.start_time and stream.time_base else 0.0
+    if stamp := stream.metadata.get("DURATION"):  # Matroska's form, the time at which the track ends
+        hours, minutes, seconds = map(float, stamp.split(":"))
+        return 3600 * hours + 60 * minutes + seconds - start
+    return (container.duration or 0) / av.time_base - start if len(container.streams) == 1 else 0.0
+
+
+def decode(container: InputContainer, name: str, size_bytes: int | None = None) -> Iterator[Pending]:
+    """Every frame in display order, timed from the first one. Warns at the end if some of the video was lost."""
+    stream, reformatter = video_stream(container, name), VideoReformatter()
+    usual_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
+    faults: set[str] = set()
+    origin, last = None, None
+    for frame in _decode_past_damage(container, stream, faults):
+        seconds = last.end_seconds if last else 0.0  # where a frame without a usable timestamp goes
+        if frame.pts is not None:
+            if origin is None or frame.time - origin < seconds - MAX_STEP_BACK_SECONDS - (last.span if last else 0):
+                origin = frame.time - seconds
+            if last is None or frame.time - origin > last.seconds:
+                seconds = frame.time - origin
+        span = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual_seconds
+        last = Pending(partial(to_pixels, frame, stream, reformatter, name), round(seconds, 6), span)
+        yield last
+
+    if last is None:
+        raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no frames'}.")
+    if container.format.name == "mpegts" and size_bytes and all(size_bytes % unit for unit in TS_PACKET_BYTES):
+        faults.add("it ends inside a packet")
+    if (promised := _promised_seconds(container, stream)) > last.end_seconds + MISSING_TAIL_SECONDS:
+        faults.add(f"its header promises {promised:.1f} s")
+    if faults:
+        message = f"{name} is cut short or damaged: {'; '.join(sorted(faults))}. Read {last.end_seconds:.1f} s of it."
+        warnings.warn(message, DamagedVideoWarning, stacklevel=2)

@@ -1,0 +1,190 @@
+"""Turns chats with videos into the model's inputs."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from transformers import (
+    AutoConfig,
+    AutoTokenizer,
+    BatchFeature,
+    PreTrainedTokenizerBase,
+    ProcessorMixin,
+    SiglipTokenizer,
+)
+
+from .chat_formats import CHAT_FORMATS
+from .messages import Message, group_media, media_of, text_of, without_media
+from .questions import Question
+from .sampling import check_rate
+from .stills import read_picture
+from .video import Video, source_key
+
+FORMAT_VERSION = 1
+DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
+RECALLED_TURNS = 3
+DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
+
+
+class AskedVideo(NamedTuple):
+    video: Video
+    query_ids: list[Tensor]  # for each question, (queries, 64)
+
+
+@dataclass(frozen=True)
+class VideoBatch:
+    """The value of `pixel_values_videos`: one item for each placeholder, in reading order.
+
+    Videos stay undecoded until the model watches them, since an hour of frames would take gigabytes.
+    """
+
+    items: Sequence[Any]
+    tokenizer: PreTrainedTokenizerBase
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def to(self, *args: Any, **kwargs: Any) -> "VideoBatch":
+        """Does nothing: the model moves each frame to its device."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"VideoBatch({len(self.items)} items)"
+
+
+class VideoScaffoldProcessor(ProcessorMixin):
+    """Tokenises chats for the language model and questions for recall, and opens their videos.
+
+    Args:
+        tokenizer: The backbone's tokenizer.
+        recall_tokenizer: The event encoder's tokenizer.
+        family: The backbone's `model_type`.
+        fps: Frames to take from each second of video.
+    """
+
+    tokenizer: Any
+    recall_tokenizer: Any
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        recall_tokenizer: PreTrainedTokenizerBase,
+        chat_template: str | None = None,
+        family: str = "smolvlm",
+        fps: float = 1,
+        format_version: int = FORMAT_VERSION,
+    ) -> None:
+        if format_version > FORMAT_VERSION:
+            raise ValueError(f"This processor has format version {format_version}. Upgrade videoscaffold to read it.")
+        if family not in CHAT_FORMATS:
+            raise ValueError(
+                f"VideoScaffold cannot wrap a model of type {family!r}. It supports: {', '.join(CHAT_FORMATS)}."
+            )
+        check_rate("fps", fps)
+        self.family, self.fps, self.format_version = family, fps, format_version
+        tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = "left"
+        super().__init__(tokenizer, recall_tokenizer, chat_template=chat_template or CHAT_FORMATS[family].template)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:  # type: ignore[override]
+        """Loads a VideoScaffold checkpoint's processor, or makes one for a stock backbone."""
+        name = pretrained_model_name_or_path
+        options = {key: kwargs[key] for key in DOWNLOAD_OPTIONS if key in kwargs}
+        place = {key: kwargs[key] for key in ("revision", "subfolder") if kwargs.get(key)}
+        settings = {key: kwargs[key] for key in ("fps", "chat_template") if key in kwargs}
+        stored, _ = cls.get_processor_dict(name, **options, **place)
+        if stored.get("processor_class") == cls.__name__:
+            return super().from_pretrained(name, **options, **place, **settings)
+        config = AutoConfig.from_pretrained(name, **options, **place)
+        if config.model_type == "videoscaffold":
+            raise OSError(f"{name} holds a VideoScaffold model but no processor. Save the processor there too.")
+        recall_tokenizer = SiglipTokenizer.from_pretrained(
+            kwargs.get("event_encoder", DEFAULT_EVENT_ENCODER), **options
+        )
+        tokenizer = AutoTokenizer.from_pretrained(name, config=config, **options, **place)
+        return cls(tokenizer, recall_tokenizer, family=config.model_type, **settings)
+
+    @property
+    def model_input_names(self) -> list[str]:
+        return ["input_ids", "attention_mask", "pixel_values_videos"]
+
+    def query_ids(self, texts: Sequence[str]) -> Tensor:
+        """The event encoder's token ids, (queries, 64). A text that is too long is split, never cut."""
+        length, rows = self.recall_tokenizer.model_max_length, []
+        for text in texts:
+            ids = self.recall_tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+            for start in range(0, max(1, len(ids)), length - 1):
+                rows.append([*ids[start : start + length - 1], self.recall_tokenizer.eos_token_id])
+        return self.recall_tokenizer.pad({"input_ids": rows}, padding="max_length", return_tensors="pt")["input_ids"]
+
+    def question_ids(self, questions: Sequence[Question]) -> list[Tensor]:
+        """What recall scores: the last few questions of a conversation, and never its answers."""
+        return [self.query_ids(question.queries) for question in questions[-RECALLED_TURNS:]]
+
+    def encode_chats(self, chats: Sequence[Sequence[Message]], **kwargs: Any) -> Any:
+        """Token ids of chats in which a video is just {"type": "video"}. Special tokens that users typed stay text."""
+        options = {"padding": True, "return_tensors": "pt", "chat_template": self.chat_template, **kwargs}
+        return self.tokenizer.apply_chat_template(chats, return_dict=True, sanitize_control_tokens=True, **options)
+
+    def apply_chat_template(  # type: ignore[override]
+        self,
+        conversation: Any,
+        chat_template: str | None = None,
+        *,
+        tokenize: bool = False,
+        return_dict: bool = False,
+        processor_kwargs: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """As `ProcessorMixin.apply_chat_template`. Also takes `fps`, and pads batches on the left by default."""
+        chats, is_batch = self._normalize_conversations(conversation)
+        kwargs = {**(processor_kwargs or {}), **kwargs, "chat_template": self._resolve_chat_template(chat_template)}
+        fps = kwargs.pop("fps", self.fps)
+        bare = [[without_media(message) for message in chat] for chat in chats]
+        if not tokenize:
+            return self.tokenizer.apply_chat_template(bare if is_batch else bare[0], tokenize=False, **kwargs)
+        encoded = self.encode_chats(bare, **kwargs)
+        if not return_dict:
+            return encoded["input_ids"]
+        media = [[found for message in chat for found in media_of(message)] for chat in chats]
+        said = [[text_of(message) for message in chat if message["role"] == "user"] for chat in chats]
+        return self._with_media(encoded, media, said, fps)
+
+    def __call__(  # type: ignore[override]
+        self, text: str | Sequence[str], videos: Any = None, images: Any = None, **kwargs: Any
+    ) -> BatchFeature:
+        """Inputs for prompts that `apply_chat_template` has rendered as text.
+
+        `videos` or `images` is a list with one entry for each placeholder, in order, or with one such list for each
+        prompt. For a chat that mixes the two, use `apply_chat_template(tokenize=True)`.
+        """
+        if videos is not None and images is not None:
+            raise ValueError("Pass videos or images, or use apply_chat_template(tokenize=True) for a chat with both.")
+        texts, chat_format = [text] if isinstance(text, str) else list(text), CHAT_FORMATS[self.family]
+        kind, given = ("video", videos) if videos is not None else ("image", [] if images is None else images)
+        groups = group_media(given, [prompt.count(chat_format.placeholder) for prompt in texts], kind)
+        turns = [re.findall(chat_format.user_turn, prompt, re.DOTALL) or [prompt] for prompt in texts]
+        said = [[turn.replace(chat_format.placeholder, "") for turn in chat] for chat in turns]
+        fps = kwargs.pop("fps", self.fps)
+        encoded = self.tokenizer(
+            texts, **{"padding": True, "return_tensors": "pt", "add_special_tokens": False, **kwargs}
+        )
+        return self._with_media(encoded, [[(kind, source) for source in group] for group in groups], said, fps)
+
+    def _with_media(
+        self, encoded: Any, media: list[list[tuple[str, Any]]], said: list[list[str]], fps: float
+    ) -> BatchFeature:
+        items: list[Any] = []
+        videos: dict[Any, Video] = {}
+        for sources, turns in zip(media, said, strict=True):
+            query_ids = self.question_ids([Question.parse(turn) for turn in turns if turn.strip()]) if sources else []
+            for kind, source in sources:
+                if kind == "image":
+                    items.append(read_picture(source))
+                else:
+                    items.append(AskedVideo(videos.setdefault(source_key(source), Video(source, fps)), query_ids))
+        data = {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"]}
+        return BatchFeature({**data, "pixel_values_videos": VideoBatch(items, self.tokenizer)} if items else data)

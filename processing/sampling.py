@@ -1,0 +1,61 @@
+"""Chooses frames by their real times."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]  # (height, width, 3)
+
+TICK_TOLERANCE = 1e-3  # of a step
+
+
+class Frame(NamedTuple):
+    """An upright RGB picture in square pixels, and when it is shown."""
+
+    pixels: Pixels
+    seconds: float
+
+    def __repr__(self) -> str:
+        return f"Frame(pixels={self.pixels.shape}, seconds={self.seconds})"
+
+
+class Pending(NamedTuple):
+    """A frame that is converted to pixels only if it is chosen."""
+
+    load: Callable[[], Pixels]
+    seconds: float
+    span: float  # seconds on screen
+
+    @property
+    def end_seconds(self) -> float:
+        return round(self.seconds + self.span, 6)
+
+
+def check_rate(name: str, rate: float | None) -> None:
+    if rate is not None and not 0 < rate < math.inf:
+        raise ValueError(f"{name} must be a positive number or None, got {rate!r}.")
+
+
+def sample(frames: Iterable[Pending], fps: float | None) -> Iterator[Pending]:
+    """The first frame at or after each multiple of 1/fps, each frame at most once.
+
+    Where no frame comes soon after a tick, as in a screen recording of a still slide, the frame on show is taken.
+    """
+    if fps is None:
+        yield from frames
+        return
+    tick, passed_over = 0, None
+    for frame in frames:
+        position = frame.seconds * fps + TICK_TOLERANCE
+        if passed_over and position > tick + 0.5:
+            yield passed_over
+            tick = math.floor(position - 0.5) + 1
+        passed_over = frame
+        if position >= tick:
+            yield frame
+            tick, passed_over = math.floor(position) + 1, None
+    if passed_over and passed_over.end_seconds * fps > tick + 0.5:
+        yield passed_over

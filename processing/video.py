@@ -1,0 +1,111 @@
+"""One lazy reader for everything that users call a video."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+
+from .containers import describe, is_address, open_container
+from .decoding import decode
+from .errors import VideoError
+from .sampling import Frame, Pending, check_rate, sample
+from .stills import list_pictures, read_picture
+
+
+def unwrap(source: Any) -> Any:
+    """The path or bytes inside a `datasets` video cell; any other source as it is."""
+    source = getattr(source, "_hf_encoded", source)  # a decoded cell keeps its encoded form here
+    if isinstance(source, Mapping):
+        if not (source.get("bytes") or source.get("path")):
+            raise VideoError(f"A video cell needs 'bytes' or 'path', got the keys {list(source)} without either.")
+        source = source.get("bytes") or source["path"]
+    return bytes(source) if isinstance(source, bytearray | memoryview) else source
+
+
+def source_key(source: Any) -> Hashable:
+    """Equal for two mentions of the same video."""
+    source = unwrap(source)
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return source if isinstance(source, bytes) else id(source)
+
+
+class Video:
+    """A source of frames, decoded only while it is iterated. See `read_frames` for the arguments.
+
+    Attributes:
+        end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
+        expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
+    """
+
+    def __init__(self, source: Any, fps: float | None = 1, source_fps: float | None = None) -> None:
+        check_rate("fps", fps)
+        check_rate("source_fps", source_fps)
+        self.source = unwrap(source)
+        self.name = describe(self.source)
+        self.fps, self.source_fps = fps, source_fps or fps or 1
+        self.end_seconds = 0.0
+        self.expected_seconds: float | None = None
+        if isinstance(self.source, str | os.PathLike) and not is_address(self.source):
+            path = Path(self.source).expanduser()
+            if not os.fspath(self.source) or not path.exists():
+                raise FileNotFoundError(f"Cannot read {self.name!r}: there is no such file.")
+            self.source = list_pictures(path) if path.is_dir() else path
+        self.is_encoded = isinstance(self.source, str | os.PathLike | bytes) or hasattr(self.source, "read")
+        if not self.is_encoded and (not isinstance(self.source, Iterable) or getattr(self.source, "ndim", 4) < 3):
+            raise TypeError(
+                "A video must be a path, an address, bytes, a binary file, a datasets cell, or a folder, list or array"
+                f" of frames, got {type(self.source)}."
+            )
+        if getattr(self.source, "ndim", None) == 3 and 3 in (self.source.shape[0], self.source.shape[2]):
+            self.source = [self.source]  # one colour picture, not a stack of grey ones
+
+    def __iter__(self) -> Iterator[Frame]:
+        for frame in sample(self._measure(self._decoded() if self.is_encoded else self._listed()), self.fps):
+            yield Frame(frame.load(), frame.seconds)
+
+    def check(self) -> None:
+        """Raises now if a file does not open. Sources that can be read only once are left alone."""
+        if isinstance(self.source, bytes) or (isinstance(self.source, Path) and self.source.is_file()):
+            next(self._decoded())
+
+    def _measure(self, frames: Iterable[Pending]) -> Iterator[Pending]:
+        for frame in frames:
+            self.end_seconds = frame.end_seconds
+            yield frame
+
+    def _decoded(self) -> Iterator[Pending]:
+        with open_container(self.source, self.name) as (container, size_bytes):
+            self.expected_seconds = container.duration / av.time_base if container.duration else None
+            yield from decode(container, self.name, size_bytes)
+
+    def _listed(self) -> Iterator[Pending]:
+        last = None
+        for index, item in enumerate(self.source):
+            picture, seconds = item if isinstance(item, Frame) else (item, round(index / self.source_fps, 6))
+            span = min(1 / self.source_fps, seconds - last.seconds) if last else 1 / self.source_fps
+            last = Pending(partial(read_picture, picture), seconds, span)
+            yield last
+        if last is None:
+            raise VideoError(f"Cannot read {self.name}: it holds no frames.")
+
+
+def read_frames(video: Any, fps: float | None = 1, *, source_fps: float | None = None) -> Iterator[Frame]:
+    """Reads a video lazily.
+
+    Args:
+        video: A path, an HTTP(S) address, bytes, a binary file object, a `datasets` video cell, a folder of pictures,
+            or a list or array of frames.
+        fps: Frames to take each second, or None for all of them. A frame is never repeated.
+        source_fps: The rate of a folder, list or array, whose frames carry no times. By default it equals `fps`.
+
+    Returns:
+        Frames with `.pixels` (height, width, 3; uint8; upright; square pixels) and `.seconds` (real time from zero).
+
+    Raises:
+        VideoError: The video cannot be read. One that is only cut short gives a `DamagedVideoWarning` instead.
+    """
+    return iter(Video(video, fps, source_fps))

@@ -1,0 +1,124 @@
+"""The "video-qa" task."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from transformers import Pipeline
+
+from .answering import Reply
+from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
+from .modeling_videoscaffold.loading import wrap
+from .processing import Video, VideoScaffoldProcessor
+from .processing.questions import Question
+from .processing.video import source_key
+from .progress import WithProgress
+from .stream import Stream
+
+Row = Mapping[str, Any]
+
+
+class VideoQAPipeline(Pipeline):
+    """Answers questions about video.
+
+    Example:
+        >>> qa = pipeline("video-qa")
+        >>> qa(video="a.mp4", question="Who comes in?")
+        {'answer': '...', 'evidence': [{'start': 12.0, 'end': 17.0}]}
+    """
+
+    processor: Any
+    _load_processor = None  # type: ignore[assignment]  # try it: a stock backbone's own needs torchvision and is not used
+    _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False
+
+    def __init__(self, model: Any, processor: Any = None, **kwargs: Any) -> None:
+        if not isinstance(model.config, VideoScaffoldConfig):
+            model = wrap(
+                VideoScaffoldForConditionalGeneration, model, VideoScaffoldConfig.from_backbone(model.config)[0]
+            )
+        if not isinstance(processor, VideoScaffoldProcessor):
+            if not model.name_or_path:
+                raise ValueError("This model was not loaded from a checkpoint, so pass its processor= too.")
+            processor = VideoScaffoldProcessor.from_pretrained(
+                model.name_or_path, event_encoder=model.config.event_encoder
+            )
+        super().__init__(model=model, processor=processor, **kwargs)
+
+    def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        kwargs.pop("local_files_only", None)  # pipeline() hands its own option on
+        watching = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
+        return watching, {**kwargs.pop("generate_kwargs", {}), **kwargs}, {}
+
+    def watch(self, video: Any, *, fps: float | None = None, progress: bool | None = None) -> Stream:
+        return Stream(self.model, self.processor, WithProgress(Video(video, fps or self.processor.fps), progress))
+
+    def preprocess(self, input_: Sequence[Row], **kwargs: Any) -> Any:
+        return {"stream": self.watch(input_[0]["video"], **kwargs), "rows": input_}
+
+    def _forward(self, input_tensors: Any, **kwargs: Any) -> Any:
+        stream, rows = input_tensors["stream"], input_tensors["rows"]
+        return [stream.ask(row["question"], row.get("options"), **kwargs) for row in rows]
+
+    def postprocess(self, model_outputs: Any, **kwargs: Any) -> Any:
+        return model_outputs
+
+    def __call__(  # type: ignore[override]
+        self, video: Any = None, question: str | None = None, options: Sequence[str] | None = None, **kwargs: Any
+    ) -> Any:
+        """Answers one question, or many.
+
+        Args:
+            video: Anything that `read_frames` reads. Without `question`: a row with "video", "question" and
+                optionally "options", or a list or Dataset of such rows. A video is watched once for all its rows.
+            question: Any text. Options typed into it count as `options`.
+            options: Answers to choose among. The reply then has "choice", the index of the chosen one.
+            **kwargs: `fps`, `progress`, and the arguments of `generate`.
+
+        Returns:
+            {"answer", "evidence"}, or for several rows a list of these in the rows' order.
+        """
+        if question is not None:
+            video = {"video": video, "question": question, "options": options}
+        is_single = isinstance(video, Mapping)
+        groups = _group_by_video([video] if is_single else video)
+        for ignored in ("batch_size", "num_workers"):  # rows are batched by video instead
+            kwargs.pop(ignored, None)
+        watching, asking, _ = self._sanitize_parameters(**kwargs)
+        watching, asking = self._preprocess_params | watching, self._forward_params | asking
+        replies: dict[int, Reply] = {}
+        for group in groups:
+            replies.update(
+                zip(group, self._forward(self.preprocess(list(group.values()), **watching), **asking), strict=True)
+            )
+        return replies[0] if is_single else [replies[index] for index in sorted(replies)]
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+        """Saves an ordinary checkpoint. The stock method would copy source files and demand `trust_remote_code`."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.processor.save_pretrained(save_directory)
+
+
+def _undecoded(rows: Any) -> Any:
+    """A Dataset with its video column as paths or bytes, which needs no torchcodec."""
+    feature = (getattr(rows, "features", None) or {}).get("video")
+    return rows.cast_column("video", type(feature)(decode=False)) if getattr(feature, "decode", False) else rows
+
+
+def _group_by_video(rows: Any) -> list[dict[int, Row]]:
+    """Checks every row before any video is watched, so that a bad one costs no finished work."""
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise ValueError("Pass video= and question=, or rows with 'video' and 'question'.")
+    groups: dict[Any, dict[int, Row]] = defaultdict(dict)
+    for index, row in enumerate(_undecoded(rows)):
+        if not isinstance(row, Mapping) or row.get("video") is None or "question" not in row:
+            found = list(row) if isinstance(row, Mapping) else type(row)
+            raise ValueError(f"Row {index} needs a 'video' and a 'question', got {found}.")
+        Question.parse(row["question"], row.get("options"))
+        group = groups[source_key(row["video"])]
+        if group:
+            row = {**row, "video": None}  # a Dataset gives each row its own copy of a video's bytes
+        else:
+            Video(row["video"]).check()
+        group[index] = row
+    return list(groups.values())

@@ -1,0 +1,101 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from transformers import (
+    AutoTokenizer,
+    SiglipConfig,
+    SiglipModel,
+    SiglipTokenizer,
+    SmolVLMConfig,
+    SmolVLMForConditionalGeneration,
+    pipeline,
+)
+
+from videoscaffold import VideoScaffoldForConditionalGeneration, VideoScaffoldProcessor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("siglip")
+    torch.manual_seed(0)
+    text = {**LAYERS, "bos_token_id": None, "eos_token_id": None}
+    SiglipModel(SiglipConfig(text_config=text, vision_config={**LAYERS, "image_size": 32})).save_pretrained(folder)
+    SiglipTokenizer.from_pretrained("google/siglip-base-patch16-224").save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_stock(tmp_path_factory):
+    """A stock SmolVLM checkpoint with random weights and the real tokenizer."""
+    folder = tmp_path_factory.mktemp("smolvlm")
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_BACKBONE)
+    torch.manual_seed(0)
+    config = SmolVLMConfig(
+        text_config={**LAYERS, "vocab_size": len(tokenizer), "max_position_embeddings": 2048, "initializer_range": 0.3},
+        vision_config={**LAYERS, "image_size": 64, "patch_size": 16},
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+    )
+    model = SmolVLMForConditionalGeneration(config)
+    model.generation_config.update(eos_token_id=tokenizer.eos_token_id, pad_token_id=tokenizer.pad_token_id)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def load(tiny_stock, tiny_siglip):
+    def load(**settings):
+        settings = {"event_encoder": tiny_siglip, "dtype": torch.float32, **settings}
+        return VideoScaffoldForConditionalGeneration.from_pretrained(tiny_stock, **settings)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def model(load):
+    return load()
+
+
+@pytest.fixture(scope="session")
+def processor(tiny_stock, tiny_siglip):
+    return VideoScaffoldProcessor.from_pretrained(tiny_stock, event_encoder=tiny_siglip)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(model, processor, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoint")
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def qa(checkpoint):
+    return pipeline("video-qa", model=checkpoint, max_new_tokens=4)
+
+
+@pytest.fixture(scope="session")
+def real_qa():
+    return pipeline("video-qa")
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory):
+    """The folder that make_awkward_videos.py writes, and the truth about each file."""
+    if not shutil.which("ffmpeg"):
+        pytest.skip("writing the awkward videos needs the ffmpeg program")
+    folder = tmp_path_factory.mktemp("awkward")
+    subprocess.run([sys.executable, Path(__file__).with_name("make_awkward_videos.py"), folder], check=True)
+    return folder, json.loads((folder / "expected.json").read_text(encoding="utf-8"))

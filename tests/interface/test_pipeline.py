@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+
+import datasets
+import pytest
+from support import SAMPLE, scenes
+from transformers import AutoModelForImageTextToText, pipeline
+
+from videoscaffold.cli import main
+
+
+@pytest.fixture
+def watched(qa, monkeypatch):
+    """The videos that the pipeline watches."""
+    calls, watch = [], qa.watch
+    monkeypatch.setattr(qa, "watch", lambda video, **kwargs: calls.append(video) or watch(video, **kwargs))
+    return calls
+
+
+def test_rows_keep_their_order_and_each_video_is_watched_once(qa, watched):
+    other = scenes(4, 4)
+    rows = [{"video": video, "question": question} for question in ("Who?", "Why not?") for video in (SAMPLE, other)]
+    replies = qa(rows)
+    assert len(watched) == 2
+    assert replies == [qa(**row) for row in rows]
+
+
+def test_a_dataset_with_a_video_column(qa):
+    rows = {"video": [SAMPLE] * 2, "question": ["Who?", "Which?"], "options": [None, ["a cat", "a dog"]]}
+    free, chosen = qa(datasets.Dataset.from_dict(rows).cast_column("video", datasets.Video()))
+    assert free == qa(SAMPLE, "Who?")
+    assert chosen["answer"] == ["a cat", "a dog"][chosen["choice"]]
+
+
+@pytest.mark.parametrize("bad", [{"video": SAMPLE}, {"video": "gone.mp4", "question": "Who?"}, "text"])
+def test_a_bad_row_is_found_before_any_work(qa, watched, bad):
+    with pytest.raises((ValueError, FileNotFoundError), match=r"Row 1|gone\.mp4"):
+        qa([{"video": SAMPLE, "question": "Who?"}, bad])
+    assert not watched
+
+
+def test_a_saved_pipeline_is_an_ordinary_checkpoint(qa, tmp_path):
+    qa.save_pretrained(tmp_path)
+    assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
+    assert not list(tmp_path.glob("*.py"))
+    assert pipeline("video-qa", model=tmp_path)(SAMPLE, "Who?", max_new_tokens=4) == qa(SAMPLE, "Who?")
+
+
+def test_every_way_to_name_the_model(qa, model, tiny_stock, tiny_siglip):
+    by_object = pipeline("video-qa", model=model)
+    by_name = pipeline("video-qa", model=tiny_stock, dtype="float32", model_kwargs={"event_encoder": tiny_siglip})
+    for other in (by_object, by_name):
+        assert other(SAMPLE, "Who?", max_new_tokens=4) == qa(SAMPLE, "Who?")
+
+
+@pytest.mark.pretrained
+def test_a_loaded_stock_model_is_wrapped(tiny_stock):
+    stock = AutoModelForImageTextToText.from_pretrained(tiny_stock)
+    assert pipeline("video-qa", model=stock).model.lm_head is stock.lm_head
+
+
+def test_the_command_prints_json_alone_and_progress_apart(qa, checkpoint):
+    words = ["ask", SAMPLE, "Which?", "--options", "a", "b", "--model", checkpoint, "--json"]
+    done = subprocess.run([sys.executable, "-m", "videoscaffold", *words], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == qa(SAMPLE, "Which?", ["a", "b"])
+    assert "Watching" in done.stderr
+
+
+def test_the_command_names_a_bad_file_before_it_loads_a_model(tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    for name in ("gone.mp4", "empty.mp4"):
+        with pytest.raises(SystemExit, match=name):
+            main(["ask", str(tmp_path / name), "Who?", "--model", str(tmp_path)])

@@ -1,0 +1,43 @@
+"""The default models, on the sample video: an astronaut, a rocket, a cat and a coffee, five seconds each."""
+
+import pytest
+from support import SAMPLE, chat, encode
+
+pytestmark = pytest.mark.pretrained
+
+
+@pytest.fixture(scope="module")
+def stream(real_qa):
+    return real_qa.watch(SAMPLE)
+
+
+def test_the_cuts_are_found(stream):
+    assert [(event["start"], event["end"]) for event in stream.events()] == [(0, 5), (5, 10), (10, 15), (15, 20)]
+
+
+def test_a_pointed_question_is_answered_from_its_scene(stream):
+    reply = stream.ask("What colour is the astronaut's suit?")
+    assert "orange" in reply["answer"].lower()
+    assert reply["evidence"] == [{"start": 0, "end": 5}]
+
+
+def test_options_given_or_typed(stream):
+    assert stream.ask("Which of these is in the video?", ["a horse", "a bus", "a cat", "a piano"])["choice"] == 2
+    assert stream.ask("Which of these is in the video? (a) a horse (b) a bus (c) a cat")["answer"] == "c. a cat"
+
+
+def test_the_end_of_a_long_question_still_points(stream):
+    preamble = "I have been meaning to ask about this for a good while, and I hope that you can spare the time. " * 6
+    assert stream.ask(f"{preamble}What colour is the coffee cup?", max_new_tokens=1)["evidence"][0]["start"] == 15
+
+
+def test_a_summary_sees_every_scene(stream):
+    evidence = stream.ask("Summarise it", max_new_tokens=1)["evidence"]
+    assert {span["start"] // 5 for span in evidence} == {0, 1, 2, 3}
+
+
+def test_generate_gives_the_pipeline_answer(real_qa, stream):
+    inputs = encode(real_qa.processor, chat("What colour are the cat's eyes?", SAMPLE))
+    new = real_qa.model.generate(**inputs, max_new_tokens=12)[0, inputs["input_ids"].shape[1] :]
+    expected = stream.ask("What colour are the cat's eyes?", max_new_tokens=12)["answer"]
+    assert real_qa.processor.decode(new, skip_special_tokens=True).strip() == expected

@@ -1,0 +1,51 @@
+"""Small videos, chats and servers for the tests."""
+
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import av
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = str(ROOT / "examples" / "sample.mp4")
+
+
+def scenes(*lengths, seed=0, size=64):
+    """Frames of scenes that are `lengths` long: each a pattern of coloured blocks, with a little noise."""
+    rng, frames = np.random.default_rng(seed), []
+    for length in lengths:
+        pattern = rng.integers(8, 248, (4, 4, 3)).repeat(size // 4, 0).repeat(size // 4, 1)
+        frames += [(pattern + rng.integers(-4, 5, pattern.shape)).astype(np.uint8) for _ in range(length)]
+    return frames
+
+
+def write_video(path, frames, rate=10, codec="libx264", **options):
+    with av.open(str(path), "w", **options) as container:
+        stream = container.add_stream(codec, rate=rate, width=frames[0].shape[1], height=frames[0].shape[0])
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        container.mux(stream.encode())
+    return path
+
+
+def chat(text, *videos):
+    parts = [{"type": "video", "video": video} for video in videos]
+    return [{"role": "user", "content": [*parts, {"type": "text", "text": text}]}]
+
+
+def encode(processor, chats, **kwargs):
+    options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
+    return processor.apply_chat_template(chats, **{**options, **kwargs})
+
+
+@contextmanager
+def serve(handler):
+    """An HTTP server on loopback; yields its address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
