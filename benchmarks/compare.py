@@ -1,55 +1,82 @@
 """Runs VideoScaffold and its stock backbone side by side, in one dtype, on suites from make_montages.py.
 
 Time runs from the file to the first token, decoding included, with the models loaded and warm and nothing cached.
+"Further" is a question about a video already watched, whose frames the backbone has not read yet.
 """
 
 import argparse
 import sys
+from collections import deque
 from pathlib import Path
 from typing import Any
 
-from scoring import Table, count_matched, read_suite, timed
+import numpy as np
+from scoring import Table, count_matched, iou, read_suite, timed
 from stock import Stock
 from transformers import pipeline
 
 from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold.modeling_videoscaffold.memory import FeatureCache
+from videoscaffold.processing import read_frames
+
+Row = dict[str, Any]
 
 DESCRIBE = "Describe this video."
+SAMPLE = Path(__file__).parents[1] / "examples" / "sample.mp4"
 
 
-def run_ours(qa: Any, row: dict[str, Any], suite: str, table: Table, describe: bool) -> None:
-    for question in {
-        question["kind"]: question for question in row["questions"] if question["kind"] != "order"
-    }.values():
+def score_answers(qa: Any, row: Row, suite: str, table: Table) -> Any:
+    for question in {q["kind"]: q for q in row["questions"] if q["kind"] != "order"}.values():
         table.add("seconds, ours", suite, timed(qa, row["video"], question["question"], question["options"])[1])
     stream = qa.watch(row["video"])
     for question in row["questions"]:
-        right = stream.ask(question["question"], question["options"])["choice"] == question["answer"]
-        table.add(f"{question['kind']}, ours", suite, right)
-    if suite == "montage":
-        found = [event["start"] for event in stream.events(level=1)[1:]]
-        true = [scene["start"] for scene in row["scenes"][1:]]
-        matched = count_matched(found, true, tolerance=1 / qa.processor.fps)
-        table.add("level-1 cut F1", suite, 2 * matched / (len(found) + len(true)))
-        if describe:
-            print(f"Scenes: {[scene['caption'] for scene in row['scenes']]}\nOurs: {stream.ask(DESCRIBE)['answer']}")
+        stream._state.memory.features = FeatureCache()
+        reply, seconds = timed(stream.ask, question["question"], question["options"])
+        table.add(f"{question['kind']}, ours", suite, reply["choice"] == question["answer"])
+        table.add("seconds, ours, further", suite, seconds)
+    return stream
 
 
-def run_stock(stock: Stock, row: dict[str, Any], suite: str, table: Table, describe: bool) -> None:
+def score_cuts(stream: Any, row: Row, suite: str, table: Table) -> None:
+    found = [event["start"] for event in stream.events(level=1)[1:]]
+    true = [scene["start"] for scene in row["scenes"][1:]]
+    matched = count_matched(found, true, tolerance=1 / stream.processor.fps)
+    table.add("level-1 cut F1", suite, 2 * matched / (len(found) + len(true)))
+    for level in (1, 2, 3):
+        table.add(f"level-{level} events", suite, len(stream.events(level)))
+
+
+def score_locating(stream: Any, row: Row, suite: str, table: Table) -> None:
+    for scene in row["scenes"]:
+        found = stream.locate(scene["caption"])
+        overlap = iou(found[0], scene) if found else 0.0
+        table.add("locate, IoU ≥ 0.5", suite, overlap >= 0.5)
+        table.add("locate, mean IoU", suite, overlap)
+    offered = {option for q in row["questions"] if q["kind"] == "presence" for option in q["options"]}
+    for caption in sorted(offered - {scene["caption"] for scene in row["scenes"]}):
+        table.add("locate, false finds", suite, bool(stream.locate(caption)))
+
+
+def score_stock(stock: Stock, video: Any, row: Row, name: str, suite: str, table: Table, **options: Any) -> float:
     first, *others = row["questions"]
-    choice, seconds = timed(stock.first, row["video"], first["question"], first["options"])
-    table.add("seconds, stock", suite, seconds)
+    choice, seconds = timed(stock.first, video, first["question"], first["options"], **options)
     choices = [choice, *(stock.further(question["question"], question["options"]) for question in others)]
     for question, choice in zip(row["questions"], choices, strict=True):
-        table.add(f"{question['kind']}, stock", suite, choice == question["answer"])
-    if describe and suite == "montage":
-        print(f"Stock: {stock.write(DESCRIBE)}\n")
+        table.add(f"{question['kind']}, {name}", suite, choice == question["answer"])
+    return seconds
+
+
+def score_last_four(stock: Stock, row: Row, suite: str, table: Table) -> None:
+    frames = deque(read_frames(row["video"]), maxlen=4)
+    metadata = {"total_num_frames": 4, "fps": 1, "duration": 4, "frames_indices": list(range(4))}
+    pixels = np.stack([frame.pixels for frame in frames])
+    score_stock(stock, pixels, row, "last four frames", suite, table, do_sample_frames=False, video_metadata=[metadata])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the output of make_montages.py")
-    parser.add_argument("--suites", nargs="+", default=["short", "montage", "needle"])
+    parser.add_argument("--suites", nargs="+", default=["short", "montage", "needle", "inset", "hour"])
     parser.add_argument("--model", default=DEFAULT_BACKBONE)
     parser.add_argument("--no-stock", action="store_true", help="run VideoScaffold alone")
     parser.add_argument("--describe", action="store_true", help="print both models' descriptions of the montages")
@@ -57,7 +84,7 @@ def main() -> None:
 
     qa = pipeline("video-qa", model=args.model)
     stock = None if args.no_stock else Stock(args.model, qa.model.dtype, qa.device)
-    warm_up = (str(Path(__file__).parents[1] / "examples" / "sample.mp4"), "What is shown?", ["a cat", "a dog"])
+    warm_up = (str(SAMPLE), "What is shown?", ["a cat", "a dog"])
     qa(*warm_up)
     if stock:
         stock.first(*warm_up, num_frames=2)
@@ -66,11 +93,21 @@ def main() -> None:
     for suite in args.suites:
         for row in read_suite(args.folder, suite):
             print(row["video"], file=sys.stderr)
-            run_ours(qa, row, suite, table, args.describe)
+            stream = score_answers(qa, row, suite, table)
+            if suite == "montage":
+                score_cuts(stream, row, suite, table)
+            if suite != "short":
+                score_locating(stream, row, suite, table)
             if stock:
-                run_stock(stock, row, suite, table, args.describe)
-        if stock:
-            table.add("times faster", suite, table.mean("seconds, stock", suite) / table.mean("seconds, ours", suite))
+                table.add("seconds, stock", suite, score_stock(stock, row["video"], row, "stock", suite, table))
+            if args.describe and suite == "montage":
+                print(f"Scenes: {[scene['caption'] for scene in row['scenes']]}")
+                print(f"Ours: {stream.ask(DESCRIBE)['answer']}\nStock: {stock and stock.write(DESCRIBE)}\n")
+            if stock and suite in ("inset", "hour"):
+                score_last_four(stock, row, suite, table)
+        for ours in ("", ", further") if stock else ():
+            ratio = table.mean("seconds, stock", suite) / table.mean(f"seconds, ours{ours}", suite)
+            table.add(f"times faster{ours}", suite, ratio)
     print(f"{args.model}, {qa.model.dtype}, {qa.device}\n\n{table}")
 
 

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
 from typing import Any, TypeVar
@@ -28,6 +28,11 @@ def count_matched(found: Sequence[float], true: Sequence[float], tolerance: floa
         if near := [time for time in left if abs(time - cut) <= tolerance]:
             left.remove(min(near))
     return len(found) - len(left)
+
+
+def iou(a: Mapping[str, Any], b: Mapping[str, Any]) -> float:
+    overlap = max(0, min(a["end"], b["end"]) - max(a["start"], b["start"]))
+    return overlap / (max(a["end"], b["end"]) - min(a["start"], b["start"]))
 
 
 class Table:

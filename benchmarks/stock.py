@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from videoscaffold.answering import CHOICE_OPENING, MAX_NEW_TOKENS, letter_ids
-from videoscaffold.processing.questions import Question
+from videoscaffold.answering import CHOICE_OPENING, MAX_NEW_TOKENS, last_ids
+from videoscaffold.processing.questions import LETTERS, Question
 
 
 class Stock:
@@ -35,7 +35,7 @@ class Stock:
         )
 
     def _choice(self, logits: torch.Tensor, options: Sequence[str]) -> int:
-        return int(logits[0, -1, letter_ids(self.processor.tokenizer, len(options))].argmax())
+        return int(logits[0, -1, last_ids(self.processor.tokenizer.encode, LETTERS[: len(options)])].argmax())
 
     @torch.no_grad()
     def first(self, video: Any, question: str, options: Sequence[str], **video_options: Any) -> int:

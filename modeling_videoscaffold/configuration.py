@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
 
-COUNTS = (
+AT_LEAST_ONE = (
     "num_levels",
     "history_length",
     "glimpse_size",
@@ -24,6 +24,7 @@ COUNTS = (
     "recall_frames",
     "overview_frames",
     "clip_frames",
+    "memory_budget_mb",
 )
 
 
@@ -71,6 +72,9 @@ class VideoScaffoldConfig(PreTrainedConfig):
     consolidate: bool = True
     novelty_threshold: float | int = 0.5
 
+    # Memory
+    memory_budget_mb: float | int = 256
+
     # Recall
     recall_frames: int = 2
     overview_frames: int = 12
@@ -90,7 +94,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
     def check(self) -> None:
         """Also called by the model, since `from_pretrained` sets its keywords after the config is built."""
         family_of(self.vlm_config)
-        for name in COUNTS:
+        for name in AT_LEAST_ONE:
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
         if len(self.boundary_thresholds) < self.num_levels:
@@ -102,6 +106,10 @@ class VideoScaffoldConfig(PreTrainedConfig):
     def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> PreTrainedConfig:
         assert isinstance(self.vlm_config, PreTrainedConfig)
         return self.vlm_config.get_text_config(decoder=decoder, encoder=encoder)
+
+    @property
+    def memory_budget_bytes(self) -> float:
+        return self.memory_budget_mb * 1e6
 
     @property
     def text_config(self) -> PreTrainedConfig:

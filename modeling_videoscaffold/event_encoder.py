@@ -1,5 +1,6 @@
 """The frozen image-text encoder that glances at every frame, embeds a few, and embeds questions."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from transformers import PreTrainedTokenizerBase, SiglipModel
 from transformers import initialization as init
 
 from .configuration import VideoScaffoldConfig
+from .keyframes import Look
 from .pictures import normalise
 
 TEXT_BATCH = 32
@@ -64,13 +66,21 @@ class EventEncoder(nn.Module):
         return tokens.float().cpu()
 
     @torch.no_grad()
-    def embed_pictures(self, pictures: Sequence[Tensor]) -> Tensor:
-        """Unit vectors from the whole tower: (frames, width)."""
+    def embed_pictures(self, pictures: Sequence[Tensor]) -> list[Look]:
+        """One pass of the whole tower, pooled over the picture and over each of its quarters and its centre."""
         tower = self.siglip.vision_model
         tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
         tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
-        # With frozen weights, the head's nn.MultiheadAttention takes as long on a batch as all the blocks together.
-        return F.normalize(torch.cat([tower.head(one) for one in tokens.split(1)]).float().cpu())
+        side = math.isqrt(tokens.shape[1])
+        half, far = side // 2, side - side // 2
+        corners = [(0, 0), (0, far), (far, 0), (far, far), (far // 2, far // 2)]
+        looks = []
+        for grid in tokens.unflatten(1, (side, side)):
+            parts = [grid, *(grid[top : top + half, left : left + half] for top, left in corners)]
+            # With frozen weights, the head's nn.MultiheadAttention is far slower on a batch than on one at a time.
+            pooled = F.normalize(torch.cat([tower.head(part.flatten(0, 1)[None]) for part in parts]).float().cpu())
+            looks.append(Look(pooled[:1].clone(), pooled[1:].half()))
+        return looks
 
     @torch.no_grad()
     def embed_text(self, ids: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """What the model asks of `pixel_values_videos`. The processor's `VideoBatch` is one such object."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
-from .recall import Recollection
+from .memory import Recollection
 
 
 class Footage(Protocol):
@@ -17,14 +17,33 @@ class Footage(Protocol):
     def __iter__(self) -> Iterator[tuple[np.ndarray, float]]: ...
 
 
+class Window(Protocol):
+    """The part of a video that a question is about, as `videoscaffold.processing.times.Window` describes it."""
+
+    @property
+    def start_seconds(self) -> float: ...
+
+    @property
+    def end_seconds(self) -> float: ...
+
+    @property
+    def is_instant(self) -> bool: ...
+
+    @property
+    def is_tentative(self) -> bool: ...
+
+
+Query = tuple[Tensor, Window]  # one question: the event encoder's token ids, and where to look
+
+
 class Asked(Protocol):
-    """A video, and the event encoder's token ids for each question about it."""
+    """A video, and the questions about it, oldest first."""
 
     @property
     def video(self) -> Footage: ...
 
     @property
-    def query_ids(self) -> Sequence[Tensor]: ...
+    def queries(self) -> Sequence[Query]: ...
 
 
 Visual = Asked | Recollection | np.ndarray  # a video to watch, frames already recalled, or a still picture
@@ -36,6 +55,6 @@ class Visuals(Protocol):
     @property
     def items(self) -> Sequence[Visual]: ...
 
-    def tokenize(self, text: str) -> list[int]:
+    @property
+    def tokenize(self) -> Callable[[str], list[int]]:
         """Only the model knows which frames it reads, so it writes their labels itself."""
-        ...

@@ -1,7 +1,7 @@
 """Decides which frames are worth the whole event encoder: those unlike every recent keyframe."""
 
-import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,10 +11,17 @@ CAPACITY = 128
 CALM_SECONDS = 4.0  # this long after the last keyframe, half the usual novelty is enough for another
 
 
+class Look(NamedTuple):
+    """A keyframe in the event encoder's space, as unit vectors."""
+
+    whole: Tensor  # (1, width)
+    regions: Tensor  # (5, width), float16; they show what fills only a part of the picture
+
+
 @dataclass(eq=False)
 class Keyframe:
     signature: Tensor  # (patches, width), unit vectors
-    embedding: Tensor | None = None  # (1, width); filled in once the frames read with this one are embedded
+    look: Look | None = None  # filled in once the frames read with this one are embedded
 
 
 @dataclass
@@ -22,16 +29,17 @@ class Keyframes:
     """The keyframes most recently matched, least recent first."""
 
     recent: list[Keyframe] = field(default_factory=list)
-    last_seconds: float = -math.inf
+    last_seconds: float = 0.0
 
     def assign(
-        self, glimpses: Tensor, seconds: list[float], is_cut: list[bool], threshold: float
+        self, glimpses: Tensor, seconds: list[float], is_cut: list[bool], threshold: float, limit_bytes: float
     ) -> list[tuple[Keyframe, bool]]:
         """For each frame in turn, the keyframe that stands for it and whether the frame is that keyframe."""
-        pool = list(self.recent)
+        pool, self.recent = self.recent, list(self.recent)
         signatures = F.normalize(glimpses, dim=-1)
         distances = _distances(signatures, torch.stack([*(k.signature for k in pool), *signatures]))
         column = {keyframe: index for index, keyframe in enumerate(pool)}
+        capacity = min(CAPACITY, max(2, int(limit_bytes / (2 * signatures[0].nbytes))))
         assigned = []
         for index, row in enumerate(distances.tolist()):
             is_calm = seconds[index] - self.last_seconds >= CALM_SECONDS
@@ -43,7 +51,7 @@ class Keyframes:
             else:
                 is_new = False
                 self.recent.remove(nearest)
-            self.recent = [*self.recent[1 - CAPACITY :], nearest]
+            self.recent = [*self.recent[1 - capacity :], nearest]
             assigned.append((nearest, is_new))
         return assigned
 

@@ -2,12 +2,24 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
-from .keyframes import Keyframes
+from .keyframes import Keyframes, Look
+
+OBJECT_BYTES = 1000  # what Python and torch spend on a small object and its tensor
+
+# Shares of the memory budget
+STORED_SHARE = 13 / 16
+FEATURE_SHARE = 2 / 16
+KEYFRAME_SHARE = 1 / 16
+
+
+class Span(NamedTuple):
+    start_seconds: float
+    end_seconds: float
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -26,8 +38,16 @@ class Moment(Timed):
     """A remembered frame, and the time for which it stands."""
 
     picture: bytes  # JPEG
-    embedding: Tensor  # (1, width), its own if it is a keyframe and else its keyframe's
+    look: Look  # its own if it is a keyframe, and else its keyframe's
     is_keyframe: bool
+
+    @property
+    def embedding(self) -> Tensor:
+        return self.look.whole
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.picture) + self.look.whole.nbytes + self.look.regions.nbytes + 2 * OBJECT_BYTES
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -39,6 +59,26 @@ class Event(Timed):
     coarse: Tensor  # (1, width), the members' mean
     fine: Tensor  # (1, width), the essential frame's embedding
 
+    @property
+    def size_bytes(self) -> int:
+        return 3 * (self.summary.nbytes + OBJECT_BYTES)
+
+
+class FeatureCache:
+    """The backbone's tokens for the moments read last, by their start. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._tokens: dict[float, Tensor] = {}
+
+    def get(self, seconds: float) -> Tensor | None:
+        return self._tokens.get(seconds)
+
+    def keep(self, tokens: dict[float, Tensor], limit_bytes: float) -> None:
+        entries = [*((key, value) for key, value in self._tokens.items() if key not in tokens), *tokens.items()]
+        while sum(value.nbytes for _, value in entries) > limit_bytes:
+            del entries[0]
+        self._tokens = dict(entries)
+
 
 @dataclass
 class VideoMemory:
@@ -48,7 +88,9 @@ class VideoMemory:
         events: For each level, the finished events.
         openings: For each level, the start and the errors of the event that is still going on.
         glimpses: The last frames' patch tokens, from which level 1 predicts.
-        features: The backbone's tokens for moments that have been read, by their start.
+        is_live: More frames may come.
+        reserved_bytes: The part of the budget that the memory's owner uses, as for subtitles.
+        stored_bytes: The size of the moments and the events.
     """
 
     moments: list[Moment] = field(default_factory=list)
@@ -56,11 +98,39 @@ class VideoMemory:
     openings: list[Timed] = field(default_factory=list)
     glimpses: list[Tensor] = field(default_factory=list)
     keyframes: Keyframes = field(default_factory=Keyframes)
-    features: dict[float, Tensor] = field(default_factory=dict)
+    features: FeatureCache = field(default_factory=FeatureCache)
+    is_live: bool = True
+    reserved_bytes: int = 0
+    stored_bytes: int = 0
+
+    def recount(self) -> None:
+        events = (event for level in self.events for event in level)
+        self.stored_bytes = sum(moment.size_bytes for moment in self.moments) + sum(e.size_bytes for e in events)
+
+    def snapshot(self) -> "VideoMemory":
+        """A copy that later frames do not change. Moments and events are immutable, so it costs little."""
+        events = [list(level) for level in self.events]
+        return replace(self, moments=list(self.moments), events=events, openings=list(self.openings))
 
     @property
     def end_seconds(self) -> float:
         return self.moments[-1].end_seconds if self.moments else 0.0
+
+
+@dataclass(frozen=True)
+class Recollection:
+    """What a question brought back.
+
+    Attributes:
+        moments: The frames to read, in order of time.
+        evidence: The spans that they stand for, the best match first.
+        overview_scenes: If the frames are an overview of the video, how many level-1 events they come from.
+    """
+
+    moments: list[Moment]
+    evidence: list[Span]
+    memory: VideoMemory
+    overview_scenes: int = 0
 
 
 T = TypeVar("T", bound=Timed)

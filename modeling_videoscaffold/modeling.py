@@ -14,13 +14,14 @@ from .backbones import Piece, family_of
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
-from .inputs import Footage, Visual, Visuals
-from .memory import VideoMemory
+from .inputs import Footage, Query, Visual, Visuals
+from .memory import FEATURE_SHARE, Recollection, VideoMemory, index_at
 from .pictures import decompress, from_pixels
-from .recall import Recollection, recall
+from .recall import recall
 from .segmentation import EventSegmenter
 from .splicing import Spliced, embed_pieces, splice
 from .watching import Watcher, finish
+from .windows import within
 
 READ_BATCH = 4
 
@@ -80,23 +81,29 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         finish(memory, video.end_seconds)
         return memory
 
-    def recall(self, memory: VideoMemory, query_ids: Sequence[Tensor]) -> Recollection:
-        """Chooses frames for a conversation's questions, given as the event encoder's token ids, oldest first."""
-        turns = [self.event_encoder.embed_queries(ids) for ids in query_ids]
-        chosen = recall(self.config, memory.moments, self.watcher.tree(memory), turns)
+    def recall(self, memory: VideoMemory, queries: Sequence[Query], cued_seconds: Sequence[float] = ()) -> Recollection:
+        """Chooses frames for a conversation's questions, oldest first. Those at `cued_seconds` are read in any case."""
+        tree = self.watcher.tree(memory)
+        turns = [(within(memory.moments, tree[0], at), self.event_encoder.embed_queries(ids)) for ids, at in queries]
+        turns = turns or [(memory.moments, torch.zeros(1, self.event_encoder.width))]
+        visible = turns[-1][0]
+        cued = [visible[index_at(visible, seconds)] for seconds in cued_seconds]
+        chosen, is_overview = recall(self.config, tree, turns, cued, memory.is_live)
         moments = sorted(chosen, key=lambda moment: moment.start_seconds)
-        return Recollection(moments, list(dict.fromkeys(chosen.values())), memory.end_seconds, memory.features)
+        scenes = {index_at(tree[0], moment.start_seconds) for moment in moments} if is_overview else ()
+        return Recollection(moments, list(dict.fromkeys(chosen.values())), memory, len(scenes))
 
     def _encode(self, pictures: Sequence[Tensor]) -> list[Tensor]:
         batches = (pictures[i : i + READ_BATCH] for i in range(0, len(pictures), READ_BATCH))
         return [tokens for batch in batches for tokens in self.family.encode(self.backbone, batch)]
 
     def _read(self, recollection: Recollection) -> list[Piece]:
-        cache, seconds = recollection.features, [moment.start_seconds for moment in recollection.moments]
-        unread = [moment for moment in recollection.moments if moment.start_seconds not in cache]
-        for moment, tokens in zip(unread, self._encode([decompress(m.picture) for m in unread]), strict=True):
-            cache[moment.start_seconds] = tokens
-        return self.family.video_prompt([cache[time] for time in seconds], seconds, recollection.duration_seconds)
+        memory, moments = recollection.memory, recollection.moments
+        known = {moment: memory.features.get(moment.start_seconds) for moment in moments}
+        fresh = iter(self._encode([decompress(moment.picture) for moment in moments if known[moment] is None]))
+        frames = {m.start_seconds: next(fresh).clone() if tokens is None else tokens for m, tokens in known.items()}
+        memory.features.keep(frames, FEATURE_SHARE * self.config.memory_budget_bytes)
+        return self.family.video_prompt(list(frames.values()), list(frames), memory.end_seconds)
 
     def _read_every_frame(self, video: Footage) -> list[Piece]:
         frames, seconds = [], []
@@ -115,7 +122,7 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
             return self._read_every_frame(item.video)
         if id(item.video) not in watched:
             watched[id(item.video)] = self.watch(item.video)
-        return self._read(self.recall(watched[id(item.video)], item.query_ids))
+        return self._read(self.recall(watched[id(item.video)], item.queries))
 
     def check_length(self, tokens: int) -> None:
         limit = self.config.get_text_config().max_position_embeddings

@@ -54,6 +54,7 @@ def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: 
 
 
 def _representatives(moments: Sequence[Moment], events: Sequence[Event]) -> list[Moment]:
+    events = events[index_at(events, moments[0].start_seconds) : index_at(events, moments[-1].start_seconds) + 1]
     typical = (typical_moment(moments, events[i]) for i in evenly(len(events), MAX_CANDIDATES // 4))
     return [moment for moment in typical if moment]
 

@@ -1,24 +1,20 @@
 """Scores the memory against a question and chooses the frames that the backbone reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .configuration import VideoScaffoldConfig
-from .memory import Event, Moment, index_at
+from .memory import Event, Moment, Span, index_at
 from .overview import evenly, overview
 
 EVENT_WEIGHT = 0.25  # the share of a moment's score that comes from its event's summary
+REGION_HANDICAP = 0.015  # the best of five regions scores this much higher by chance
+SCORE_BATCH = 256
 SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from the median to its peak
-RIVAL_LEVEL = 0.8  # another match is read too if its peak is this far up from the median to the best
-
-
-class Span(NamedTuple):
-    start_seconds: float
-    end_seconds: float
+RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
 
 
 class Match(NamedTuple):
@@ -28,43 +24,42 @@ class Match(NamedTuple):
     members: range
 
 
-@dataclass(frozen=True)
-class Recollection:
-    """What a question brought back.
-
-    Attributes:
-        moments: The frames to read, in order of time.
-        evidence: The spans that they stand for, the best match first.
-        features: The memory's cache of the backbone's tokens.
-    """
-
-    moments: list[Moment]
-    evidence: list[Span]
-    duration_seconds: float
-    features: dict[float, Tensor]
-
-
 def score_moments(moments: Sequence[Moment], events: Sequence[Event], queries: Tensor) -> Tensor:
-    """Each moment's best score over the queries, from its own embedding and its event's summary: (moments,)."""
-    own = torch.cat([moment.embedding for moment in moments]) @ queries.T
+    """Each moment's best score over the queries: of its picture, tempered by its event's summary, or of a region."""
+    wholes = torch.cat([moment.embedding for moment in moments]) @ queries.T
     summaries = torch.cat([event.summary for event in events]).detach() @ queries.T
     owners = [index_at(events, moment.start_seconds) for moment in moments]
-    return own.lerp(summaries[owners], EVENT_WEIGHT).amax(-1)
+    batches = (moments[i : i + SCORE_BATCH] for i in range(0, len(moments), SCORE_BATCH))
+    regions = torch.cat(
+        [(torch.stack([m.look.regions for m in batch]).float() @ queries.T).amax(1) for batch in batches]
+    )
+    return torch.maximum(wholes.lerp(summaries[owners], EVENT_WEIGHT), regions - REGION_HANDICAP).amax(-1)
 
 
-def find_matches(moments: Sequence[Moment], scores: Tensor, floor: float, base: float, limit: int) -> list[Match]:
+def find_matches(
+    moments: Sequence[Moment], events: Sequence[Event], scores: Tensor, floor: float, base: float, limit: int
+) -> list[Match]:
     """Runs around peaks of at least `floor`, best first. `base` is the score of an ordinary moment."""
     values, taken = scores.round(decimals=4).tolist(), [False] * len(moments)
+
+    cuts = {event.start_seconds for event in events}
+
+    def continues(index: int, seam: int, height: float) -> bool:
+        before, after = moments[seam : seam + 2]
+        level = base + height * (RIVAL_LEVEL if after.start_seconds in cuts else SPAN_LEVEL)
+        is_joined = before.end_seconds == after.start_seconds  # nothing between them is forgotten
+        return is_joined and values[index] >= level and not taken[index]
+
     matches: list[Match] = []
     for peak in sorted(range(len(moments)), key=lambda i: (-values[i], not moments[i].is_keyframe)):
         if scores[peak] < floor or len(matches) == limit:
             break
         if taken[peak]:
             continue
-        level, first, last = base + SPAN_LEVEL * (values[peak] - base), peak, peak
-        while first > 0 and values[first - 1] >= level and not taken[first - 1]:
+        height, first, last = values[peak] - base, peak, peak
+        while first > 0 and continues(first - 1, first - 1, height):
             first -= 1
-        while last + 1 < len(moments) and values[last + 1] >= level and not taken[last + 1]:
+        while last + 1 < len(moments) and continues(last + 1, last, height):
             last += 1
         taken[first : last + 1] = [True] * (last + 1 - first)
         matches.append(Match(peak, range(first, last + 1)))
@@ -75,12 +70,15 @@ def span_of(moments: Sequence[Moment], match: Match) -> Span:
     return Span(moments[match.members[0]].start_seconds, moments[match.members[-1]].end_seconds)
 
 
-def pointed(config: VideoScaffoldConfig, moments: Sequence[Moment], scores: Tensor) -> dict[Moment, Span]:
+def pointed(
+    config: VideoScaffoldConfig, moments: Sequence[Moment], events: Sequence[Event], queries: Tensor
+) -> dict[Moment, Span]:
     """The few frames that stand out from the rest of the video, best first, or none if nothing does."""
+    scores = score_moments(moments, events, queries)
     best, base = float(scores.max()), float(scores.median())
     if best - base < config.pointed_margin:
         return {}
-    matches = find_matches(moments, scores, base + RIVAL_LEVEL * (best - base), base, config.recall_frames)
+    matches = find_matches(moments, events, scores, base + RIVAL_LEVEL * (best - base), base, config.recall_frames)
     chosen = {match.peak: match for match in matches}
     while len(chosen) < config.recall_frames:  # spare frames show more of the same matches
         spare = [(min(abs(i - j) for j in chosen), i, m) for m in matches for i in m.members if i not in chosen]
@@ -103,18 +101,31 @@ def _is_clip(config: VideoScaffoldConfig, moments: Sequence[Moment]) -> bool:
 
 
 def recall(
-    config: VideoScaffoldConfig, moments: Sequence[Moment], tree: Sequence[Sequence[Event]], turns: Sequence[Tensor]
-) -> dict[Moment, Span]:
-    """The frames for the last of a conversation's questions, then those that earlier questions pointed at.
+    config: VideoScaffoldConfig,
+    tree: Sequence[Sequence[Event]],
+    turns: Sequence[tuple[Sequence[Moment], Tensor]],
+    cued: Sequence[Moment] = (),
+    is_live: bool = False,
+) -> tuple[dict[Moment, Span], bool]:
+    """The frames for the last of a conversation's questions, then those that earlier questions were about.
+
+    Also says whether the last question got an overview.
 
     Args:
-        turns: Each question's query embeddings, oldest first.
+        turns: For each question, oldest first, the moments in its window and its query embeddings.
+        cued: Moments that something other than the picture, such as a subtitle, ties to the last question.
+        is_live: The video goes on, so an overview ends with the newest frame.
     """
-    found = [pointed(config, moments, score_moments(moments, tree[0], queries)) for queries in turns]
-    chosen = found.pop() if found else {}
-    if not chosen or _is_clip(config, moments):
-        for moment in sorted(whole(config, moments, tree), key=lambda moment: moment.start_seconds):
-            chosen.setdefault(moment, Span(moment.start_seconds, moment.end_seconds))
-    for earlier in reversed(found):
-        chosen = {**chosen, **earlier, **chosen}
-    return chosen
+    *earlier, (moments, queries) = turns
+    chosen = pointed(config, moments, tree[0], queries)
+    plain, is_clip = list(cued), _is_clip(config, moments)
+    is_overview = not (is_clip or chosen or cued)
+    if is_clip or is_overview:
+        plain += sorted(
+            [*whole(config, moments, tree), *(moments[-1:] if is_live else ())], key=lambda m: m.start_seconds
+        )
+    for moment in plain:
+        chosen.setdefault(moment, Span(moment.start_seconds, moment.end_seconds))
+    for moments, queries in reversed(earlier):
+        chosen = {**chosen, **pointed(config, moments, tree[0], queries), **chosen}
+    return chosen, is_overview

@@ -12,7 +12,8 @@ from torch import Tensor
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
-from .memory import Event, Moment, Timed, VideoMemory, starting_in
+from .forgetting import fold
+from .memory import KEYFRAME_SHARE, STORED_SHARE, Event, Moment, Timed, VideoMemory, starting_in
 from .pictures import compress, decompress, from_pixels, resize
 from .segmentation import EventSegmenter, last_received
 
@@ -70,17 +71,23 @@ class Watcher:
         errors = error_tensor.tolist()
 
         is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
-        assigned = memory.keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold)
+        memory.is_live = True
+        budget, keyframes = self.config.memory_budget_bytes, replace(memory.keyframes)
+        assigned = keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold, KEYFRAME_SHARE * budget)
         new = [(keyframe, glance) for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new]
         for batch in (new[i : i + EMBED_BATCH] for i in range(0, len(new), EMBED_BATCH)):
-            embeddings = self.encoder.embed_pictures([decompress(glance.picture) for _, glance in batch])
-            for (keyframe, _), embedding in zip(batch, embeddings, strict=True):
-                keyframe.embedding = embedding[None].clone()
+            looks = self.encoder.embed_pictures([decompress(glance.picture) for _, glance in batch])
+            for (keyframe, _), look in zip(batch, looks, strict=True):
+                keyframe.look = look
 
+        memory.keyframes, limit = keyframes, STORED_SHARE * budget - memory.reserved_bytes
         for glance, (keyframe, is_new), error, abstraction in zip(glances, assigned, errors, abstractions, strict=True):
-            assert keyframe.embedding is not None
-            moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.embedding, is_new)
+            assert keyframe.look is not None
+            moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.look, is_new)
             self._append(memory, moment, abstraction)
+            memory.stored_bytes += moment.size_bytes
+            if memory.stored_bytes > limit:
+                fold(memory, limit)
         memory.glimpses = [glimpse.clone() for glimpse in received[-length:]]
 
     def _append(self, memory: VideoMemory, moment: Moment, abstraction: Tensor) -> None:
@@ -98,6 +105,7 @@ class Watcher:
         while closed < levels and errors[closed] > self.config.boundary_thresholds[closed]:
             finished = memory.events[closed]
             finished.append(self._consolidate(memory.moments, memory.events, closed, memory.openings[closed], now))
+            memory.stored_bytes += finished[-1].size_bytes
             closed += 1
             if closed < levels:
                 length = self.config.history_length
@@ -148,5 +156,6 @@ def _check_times(memory: VideoMemory, seconds: list[float]) -> None:
 
 def finish(memory: VideoMemory, end_seconds: float) -> None:
     """Records where the video really ends."""
+    memory.is_live = False
     if memory.moments and end_seconds > memory.moments[-1].start_seconds:
         memory.moments[-1] = replace(memory.moments[-1], end_seconds=end_seconds)

@@ -20,6 +20,8 @@ from .errors import MAX_PIXELS, VideoError
 Encoded = str | os.PathLike[str] | bytes | BinaryIO
 
 TIMEOUT_SECONDS = 30.0
+LIVE_PROBE_MICROSECONDS = "1000000"  # FFmpeg's default delays the first frame by five seconds
+READ_ERRORS = (OSError, HTTPException)
 HEAD_BYTES = 4096
 PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
 
@@ -50,11 +52,11 @@ class _OneWay:
         return self.head.read(size) or self.read_rest(size)
 
 
-def _open_file(source: Encoded, stack: ExitStack) -> Any:
+def _open_file(source: Encoded, timeout_seconds: float, stack: ExitStack) -> Any:
     if isinstance(source, bytes):
         return io.BytesIO(source)
     if is_address(source):
-        return stack.enter_context(urlopen(str(source), timeout=TIMEOUT_SECONDS))
+        return stack.enter_context(urlopen(str(source), timeout=timeout_seconds))
     if isinstance(source, str | os.PathLike):
         return stack.enter_context(Path(source).open("rb"))
     return source
@@ -85,7 +87,9 @@ def _diagnose(head: bytes, error: av.FFmpegError) -> str:
 
 
 @contextmanager
-def open_container(source: Encoded, name: str) -> Iterator[tuple[InputContainer, int | None]]:
+def open_container(
+    source: Encoded, name: str, timeout_seconds: float = TIMEOUT_SECONDS, is_live: bool = False
+) -> Iterator[tuple[InputContainer, int | None]]:
     """Yields the container and its size in bytes, if it has one.
 
     Python opens the source and FFmpeg is allowed no protocol, so a name is never taken for a protocol and a playlist
@@ -93,7 +97,7 @@ def open_container(source: Encoded, name: str) -> Iterator[tuple[InputContainer,
     """
     with ExitStack() as stack:
         try:
-            file, size = _open_file(source, stack), None
+            file, size = _open_file(source, timeout_seconds, stack), None
             if _can_seek(file):
                 size = file.seek(0, os.SEEK_END)
                 file.seek(0)
@@ -103,19 +107,26 @@ def open_container(source: Encoded, name: str) -> Iterator[tuple[InputContainer,
             file = _rewind(file, head, stack)
         except FileNotFoundError:
             raise FileNotFoundError(f"Cannot read {name}: there is no such file.") from None
-        except (OSError, HTTPException) as error:
+        except READ_ERRORS as error:
             raise VideoError(f"Cannot read {name}: {error}.") from error
         if not head:
             raise VideoError(f"Cannot read {name}: it is empty.")
+        options = {"protocol_whitelist": "none"}
+        if is_live:
+            options["analyzeduration"] = LIVE_PROBE_MICROSECONDS
+            if head.lstrip().startswith(b"--"):  # an IP camera's multipart JPEG carries no times
+                options["use_wallclock_as_timestamps"] = "1"
         try:
             container = av.open(
                 file,
                 mode="r",
-                container_options={"protocol_whitelist": "none"},
+                container_options=options,
                 options={"max_pixels": str(MAX_PIXELS)},
                 metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise VideoError(f"Cannot read {name}: {_diagnose(head, error)}.") from error
+        except READ_ERRORS as error:
+            raise VideoError(f"Cannot read {name}: {error}.") from error
         with container:
             yield container, size

@@ -2,7 +2,8 @@
 
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import av
@@ -10,12 +11,14 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from .containers import READ_ERRORS
 from .errors import DamagedVideoWarning, VideoError, check_picture_size
-from .sampling import Pending, Pixels
+from .sampling import Frame, Pending, Pixels
 
 FALLBACK_RATE = 25
 MAX_STEP_BACK_SECONDS = 1.0  # further back than this, the clock has restarted, as in recordings joined end to end
 MISSING_TAIL_SECONDS = 1.0
+TS_LEAD_SECONDS = 10.0  # a transport stream has no index, so a seek does not land on a keyframe
 TS_PACKET_BYTES = (188, 192, 204)
 
 
@@ -55,6 +58,8 @@ def _decode_past_damage(container: InputContainer, stream: av.VideoStream, fault
                 faults.add(f"a frame cannot be decoded ({error.strerror})")
     except av.FFmpegError as error:
         faults.add(f"the data breaks off ({error.strerror})")
+    except READ_ERRORS as error:
+        faults.add(f"the data breaks off ({error})")
 
 
 def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
@@ -94,3 +99,21 @@ def decode(container: InputContainer, name: str, size_bytes: int | None = None) 
     if faults:
         message = f"{name} is cut short or damaged: {'; '.join(sorted(faults))}. Read {last.end_seconds:.1f} s of it."
         warnings.warn(message, DamagedVideoWarning, stacklevel=2)
+
+
+def decode_between(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
+    """For each span of seconds, the frames from its start to its end, found by seeking. Empty where seeking fails."""
+    stream, reformatter = video_stream(container, name), VideoReformatter()
+    first = next(_decode_past_damage(container, stream, set()), None)
+    for start, end in spans:
+        frames: list[Frame] = []
+        if first is not None and first.pts is not None and stream.time_base:
+            with suppress(av.FFmpegError):
+                lead = TS_LEAD_SECONDS if container.format.name == "mpegts" else 0
+                container.seek(first.pts + int(max(0, start - lead) / stream.time_base), stream=stream)
+                for frame in _decode_past_damage(container, stream, set()):
+                    if frame.pts is None or (seconds := round(frame.time - first.time, 6)) > end:
+                        break
+                    if seconds >= start:
+                        frames.append(Frame(to_pixels(frame, stream, reformatter, name), seconds))
+        yield frames if frames and frames[0].seconds == start else []

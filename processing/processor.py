@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from .messages import Message, group_media, media_of, text_of, without_media
 from .questions import Question
 from .sampling import check_rate
 from .stills import read_picture
+from .times import Window
 from .video import Video, source_key
 
 FORMAT_VERSION = 1
@@ -28,10 +30,18 @@ DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
 RECALLED_TURNS = 3
 DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
 
+# A fast tokenizer keeps its options between calls, so threads could switch off each other's handling of special tokens.
+_TOKENIZER_LOCK = threading.Lock()
+
+
+class Query(NamedTuple):
+    ids: Tensor  # (queries, 64)
+    window: Window
+
 
 class AskedVideo(NamedTuple):
     video: Video
-    query_ids: list[Tensor]  # for each question, (queries, 64)
+    queries: list[Query]
 
 
 @dataclass(frozen=True)
@@ -42,10 +52,7 @@ class VideoBatch:
     """
 
     items: Sequence[Any]
-    tokenizer: PreTrainedTokenizerBase
-
-    def tokenize(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False)
+    tokenize: Callable[[str], list[int]]
 
     def to(self, *args: Any, **kwargs: Any) -> "VideoBatch":
         """Does nothing: the model moves each frame to its device."""
@@ -111,6 +118,10 @@ class VideoScaffoldProcessor(ProcessorMixin):
     def model_input_names(self) -> list[str]:
         return ["input_ids", "attention_mask", "pixel_values_videos"]
 
+    def tokenize(self, text: str) -> list[int]:
+        with _TOKENIZER_LOCK:
+            return self.tokenizer.encode(text, add_special_tokens=False)
+
     def query_ids(self, texts: Sequence[str]) -> Tensor:
         """The event encoder's token ids, (queries, 64). A text that is too long is split, never cut."""
         length, rows = self.recall_tokenizer.model_max_length, []
@@ -120,14 +131,15 @@ class VideoScaffoldProcessor(ProcessorMixin):
                 rows.append([*ids[start : start + length - 1], self.recall_tokenizer.eos_token_id])
         return self.recall_tokenizer.pad({"input_ids": rows}, padding="max_length", return_tensors="pt")["input_ids"]
 
-    def question_ids(self, questions: Sequence[Question]) -> list[Tensor]:
+    def queries(self, questions: Sequence[Question]) -> list[Query]:
         """What recall scores: the last few questions of a conversation, and never its answers."""
-        return [self.query_ids(question.queries) for question in questions[-RECALLED_TURNS:]]
+        return [Query(self.query_ids(question.queries), question.window) for question in questions[-RECALLED_TURNS:]]
 
     def encode_chats(self, chats: Sequence[Sequence[Message]], **kwargs: Any) -> Any:
         """Token ids of chats in which a video is just {"type": "video"}. Special tokens that users typed stay text."""
         options = {"padding": True, "return_tensors": "pt", "chat_template": self.chat_template, **kwargs}
-        return self.tokenizer.apply_chat_template(chats, return_dict=True, sanitize_control_tokens=True, **options)
+        with _TOKENIZER_LOCK:
+            return self.tokenizer.apply_chat_template(chats, return_dict=True, sanitize_control_tokens=True, **options)
 
     def apply_chat_template(  # type: ignore[override]
         self,
@@ -180,11 +192,11 @@ class VideoScaffoldProcessor(ProcessorMixin):
         items: list[Any] = []
         videos: dict[Any, Video] = {}
         for sources, turns in zip(media, said, strict=True):
-            query_ids = self.question_ids([Question.parse(turn) for turn in turns if turn.strip()]) if sources else []
+            queries = self.queries([Question.parse(turn) for turn in turns if turn.strip()]) if sources else []
             for kind, source in sources:
                 if kind == "image":
                     items.append(read_picture(source))
                 else:
-                    items.append(AskedVideo(videos.setdefault(source_key(source), Video(source, fps)), query_ids))
+                    items.append(AskedVideo(videos.setdefault(source_key(source), Video(source, fps)), queries))
         data = {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"]}
-        return BatchFeature({**data, "pixel_values_videos": VideoBatch(items, self.tokenizer)} if items else data)
+        return BatchFeature({**data, "pixel_values_videos": VideoBatch(items, self.tokenize)} if items else data)

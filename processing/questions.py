@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .times import Window, window_in
+
 LETTERS = string.ascii_uppercase
 LABEL_SERIES = (LETTERS, string.ascii_lowercase, [str(number) for number in range(1, len(LETTERS) + 1)])
 STEM_CHARACTERS = 160  # about 40 tokens, which leaves room for an option among the text tower's 64
@@ -23,11 +25,17 @@ class Question:
 
     Attributes:
         labels: The options' labels, where they were typed into the question.
+        given_window: The part of the video to look at, which overrides times in the question.
     """
 
     stem: str
     options: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    given_window: Window | None = None
+
+    @property
+    def window(self) -> Window:
+        return self.given_window or window_in(self.stem)
 
     @classmethod
     def parse(cls, text: str, options: Sequence[str] | None = None) -> "Question":

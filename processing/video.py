@@ -1,7 +1,7 @@
 """One lazy reader for everything that users call a video."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import av
 
 from .containers import describe, is_address, open_container
-from .decoding import decode
+from .decoding import decode, decode_between
 from .errors import VideoError
 from .sampling import Frame, Pending, check_rate, sample
 from .stills import list_pictures, read_picture
@@ -67,10 +67,19 @@ class Video:
         for frame in sample(self._measure(self._decoded() if self.is_encoded else self._listed()), self.fps):
             yield Frame(frame.load(), frame.seconds)
 
+    @property
+    def can_seek(self) -> bool:
+        return isinstance(self.source, bytes) or (isinstance(self.source, Path) and self.source.is_file())
+
     def check(self) -> None:
         """Raises now if a file does not open. Sources that can be read only once are left alone."""
-        if isinstance(self.source, bytes) or (isinstance(self.source, Path) and self.source.is_file()):
+        if self.can_seek:
             next(self._decoded())
+
+    def between(self, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
+        """Every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
+        with open_container(self.source, self.name) as (container, _):
+            yield from decode_between(container, self.name, spans)
 
     def _measure(self, frames: Iterable[Pending]) -> Iterator[Pending]:
         for frame in frames:

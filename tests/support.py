@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from torch.testing import assert_close
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = str(ROOT / "examples" / "sample.mp4")
@@ -49,3 +50,25 @@ def serve(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def pushed(qa, frames, stream=None):
+    """A stream that got `frames` one by one, a second apart."""
+    stream = stream or qa.stream()
+    for seconds, frame in enumerate(frames, round(stream.seconds)):
+        stream.push(frame, seconds)
+    return stream
+
+
+def assert_same_memory(a, b):
+    def parts(stream):
+        memory = stream._state.memory
+        tree = stream.model.model.watcher.tree(memory)
+        exact = [(m.start_seconds, m.end_seconds, m.picture, m.is_keyframe) for m in memory.moments]
+        exact += [[(e.start_seconds, e.end_seconds, e.essential_seconds) for e in level] for level in tree]
+        close = [(m.embedding, m.look.regions.float() / 100, m.errors) for m in memory.moments]
+        return exact, close + [(e.summary, e.coarse, e.fine) for level in tree for e in level]
+
+    (exact_a, close_a), (exact_b, close_b) = parts(a), parts(b)
+    assert exact_a == exact_b
+    assert_close(close_a, close_b, atol=1e-4, rtol=1e-4)

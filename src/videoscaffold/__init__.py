@@ -3,6 +3,7 @@
 from transformers import AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .following import SourceLostWarning
 from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration, VideoScaffoldModel
 from .modeling_videoscaffold.configuration import DEFAULT_BACKBONE
 from .pipeline import VideoQAPipeline
@@ -20,6 +21,7 @@ PIPELINE_REGISTRY.register_pipeline(
 
 __all__ = [
     "DamagedVideoWarning",
+    "SourceLostWarning",
     "Stream",
     "VideoError",
     "VideoQAPipeline",

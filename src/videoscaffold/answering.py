@@ -1,17 +1,24 @@
-"""Has the language model answer a question from the frames that were recalled for it."""
+"""Has the language model answer from the frames that were recalled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 import torch
+from torch import Tensor
+from transformers import NoRepeatNGramLogitsProcessor
 
+from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory
 from .processing import VideoScaffoldProcessor
 from .processing.messages import Message
 from .processing.processor import VideoBatch
-from .processing.questions import LETTERS, Question
+from .processing.questions import LETTERS
 
 MAX_NEW_TOKENS = 256
 CHOICE_OPENING = "Answer:"
+CAPTION_PROMPT = "Describe what is shown in one short sentence."
+CAPTION_TOKENS = 32
+CAPTION_BATCH = 16
 
 
 class Span(TypedDict):
@@ -29,33 +36,69 @@ def as_span(start_seconds: float, end_seconds: float) -> Span:
     return {"start": round(start_seconds, 3), "end": round(end_seconds, 3)}
 
 
-def user_message(text: str, with_video: bool) -> Message:
-    return {"role": "user", "content": [{"type": "video"}] * with_video + [{"type": "text", "text": text}]}
+def last_ids(tokenize: Callable[[str], list[int]], words: Sequence[str]) -> list[int]:
+    """The token of each one-token word as it would follow the opening of an answer."""
+    return [tokenize(f"{CHOICE_OPENING} {word}")[-1] for word in words]
 
 
-def _inputs(model: Any, processor: VideoScaffoldProcessor, chat: Sequence[Message], video: Any, **options: Any) -> Any:
-    encoded = processor.encode_chats([chat], **options).to(model.device)
-    return {**encoded, "pixel_values_videos": VideoBatch([video], processor.tokenizer)}
+def _chat(texts: Sequence[str]) -> list[Message]:
+    first = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": texts[0]}]}
+    return [first, *({"role": ("assistant", "user")[i % 2], "content": text} for i, text in enumerate(texts[1:]))]
 
 
-def write(model: Any, processor: VideoScaffoldProcessor, chat: Sequence[Message], video: Any, **kwargs: Any) -> str:
-    inputs = _inputs(model, processor, chat, video, add_generation_prompt=True)
-    if not {"max_length", "generation_config"} & kwargs.keys():
-        kwargs.setdefault("max_new_tokens", MAX_NEW_TOKENS)
-    sequences = model.generate(**inputs, **kwargs)
-    return processor.tokenizer.decode(sequences[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
+class NoLoops(NoRepeatNGramLogitsProcessor):
+    """Keeps an answer from repeating itself, and unlike `no_repeat_ngram_size` lets it quote the prompt."""
+
+    prompt_length: int | None = None
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        self.prompt_length = self.prompt_length or input_ids.shape[1]
+        return super().__call__(input_ids[:, self.prompt_length :], scores)
 
 
-@torch.no_grad()
-def choose(
-    model: Any, processor: VideoScaffoldProcessor, chat: Sequence[Message], video: Any, question: Question
-) -> int:
-    """The option whose letter the language model finds likeliest, so that the reply is always one of them."""
-    opened = [*chat, {"role": "assistant", "content": CHOICE_OPENING}]
-    inputs = _inputs(model, processor, opened, video, continue_final_message=True)
-    logits = model(**inputs, logits_to_keep=1, use_cache=False).logits[0, -1]
-    return int(logits[letter_ids(processor.tokenizer, len(question.options))].argmax())
+@dataclass(frozen=True)
+class Answerer:
+    """Speaks about one set of recalled frames. `texts` alternate between the user and the assistant."""
+
+    model: Any
+    processor: VideoScaffoldProcessor
+    recalled: Recollection
+
+    def _inputs(self, texts: Sequence[str], **options: Any) -> dict[str, Any]:
+        encoded = self.processor.encode_chats([_chat(texts)], **options).to(self.model.device)
+        return {**encoded, "pixel_values_videos": VideoBatch([self.recalled], self.processor.tokenize)}
+
+    def _next_logits(self, inputs: dict[str, Any], words: Sequence[str]) -> Tensor:
+        with torch.no_grad():
+            logits = self.model(**inputs, logits_to_keep=1, use_cache=False).logits[0, -1]
+        return logits[last_ids(self.processor.tokenize, words)].float()
+
+    def write(self, texts: Sequence[str], **kwargs: Any) -> str:
+        inputs = self._inputs(texts, add_generation_prompt=True)
+        if not {"max_length", "generation_config"} & kwargs.keys():
+            kwargs.setdefault("max_new_tokens", MAX_NEW_TOKENS)
+        new_ids = self.model.generate(**inputs, **kwargs)[0, inputs["input_ids"].shape[1] :]
+        return self.processor.decode(new_ids, skip_special_tokens=True).strip()
+
+    def choose(self, texts: Sequence[str], count: int) -> int:
+        """The option whose letter the language model finds likeliest, so that the reply is always one of them."""
+        inputs = self._inputs([*texts, CHOICE_OPENING], continue_final_message=True)
+        return int(self._next_logits(inputs, LETTERS[:count]).argmax())
+
+    def agreement(self, question: str) -> float:
+        """The log-odds of "Yes" against "No"."""
+        yes, no = self._next_logits(self._inputs([question], add_generation_prompt=True), ["Yes", "No"])
+        return float(yes - no)
 
 
-def letter_ids(tokenizer: Any, count: int) -> list[int]:
-    return [tokenizer.encode(f"{CHOICE_OPENING} {letter}", add_special_tokens=False)[-1] for letter in LETTERS[:count]]
+def caption(model: Any, processor: VideoScaffoldProcessor, memory: VideoMemory, moments: Sequence[Moment]) -> list[str]:
+    """A sentence about each frame on its own."""
+    captions: list[str] = []
+    for batch in (moments[i : i + CAPTION_BATCH] for i in range(0, len(moments), CAPTION_BATCH)):
+        encoded = processor.encode_chats([_chat([CAPTION_PROMPT])] * len(batch), add_generation_prompt=True)
+        frames = VideoBatch([Recollection([moment], [], memory) for moment in batch], processor.tokenize)
+        sequences = model.generate(
+            **encoded, pixel_values_videos=frames, max_new_tokens=CAPTION_TOKENS, do_sample=False
+        )
+        captions += processor.batch_decode(sequences[:, encoded["input_ids"].shape[1] :], skip_special_tokens=True)
+    return [text.strip() for text in captions]

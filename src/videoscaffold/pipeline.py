@@ -1,20 +1,23 @@
 """The "video-qa" task."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transformers import Pipeline
 
+from . import storage
 from .answering import Reply
 from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
 from .modeling_videoscaffold.loading import wrap
 from .processing import Video, VideoScaffoldProcessor
+from .processing.containers import TIMEOUT_SECONDS
+from .processing.live import is_endless
 from .processing.questions import Question
+from .processing.subtitles import read_subtitles
+from .processing.times import window_between
 from .processing.video import source_key
-from .progress import WithProgress
-from .stream import Stream
+from .stream import PathLike, Stream
 
 Row = Mapping[str, Any]
 
@@ -50,15 +53,50 @@ class VideoQAPipeline(Pipeline):
         watching = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
         return watching, {**kwargs.pop("generate_kwargs", {}), **kwargs}, {}
 
-    def watch(self, video: Any, *, fps: float | None = None, progress: bool | None = None) -> Stream:
-        return Stream(self.model, self.processor, WithProgress(Video(video, fps or self.processor.fps), progress))
+    def stream(
+        self,
+        source: Any = None,
+        *,
+        subtitles: PathLike | None = None,
+        fps: float | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Stream:
+        """A new stream: empty, to `push` frames into, or following a live source (see `Stream.follow`)."""
+        stream = Stream(self.model, self.processor, **self._forward_params)
+        if subtitles:
+            stream.set_subtitles(subtitles)
+        if source is not None:
+            stream.follow(source, fps=fps, timeout=timeout)
+        return stream
+
+    def watch(
+        self, video: Any, *, subtitles: PathLike | None = None, fps: float | None = None, progress: bool | None = None
+    ) -> Stream:
+        """Watches a whole video once, for any number of questions. A camera or an RTSP address is followed instead."""
+        settings = self._preprocess_params
+        fps = settings.get("fps", self.processor.fps) if fps is None else fps
+        if is_endless(video):
+            return self.stream(video, subtitles=subtitles, fps=fps)
+        stream = self.stream(subtitles=subtitles)
+        stream._watch(Video(video, fps), settings.get("progress") if progress is None else progress)
+        return stream
+
+    def resume(self, path: PathLike) -> Stream:
+        """Opens a stream that `Stream.save` wrote."""
+        stream = self.stream()
+        stream._state = storage.load(self.model, path)
+        return stream
 
     def preprocess(self, input_: Sequence[Row], **kwargs: Any) -> Any:
         return {"stream": self.watch(input_[0]["video"], **kwargs), "rows": input_}
 
     def _forward(self, input_tensors: Any, **kwargs: Any) -> Any:
-        stream, rows = input_tensors["stream"], input_tensors["rows"]
-        return [stream.ask(row["question"], row.get("options"), **kwargs) for row in rows]
+        stream, replies = input_tensors["stream"], []
+        for row in input_tensors["rows"]:
+            stream.set_subtitles(row.get("subtitles"))
+            given = {key: row[key] for key in ("options", "start", "end") if row.get(key) is not None}
+            replies.append(stream.ask(row["question"], **(kwargs | given)))
+        return replies
 
     def postprocess(self, model_outputs: Any, **kwargs: Any) -> Any:
         return model_outputs
@@ -70,22 +108,23 @@ class VideoQAPipeline(Pipeline):
 
         Args:
             video: Anything that `read_frames` reads. Without `question`: a row with "video", "question" and
-                optionally "options", or a list or Dataset of such rows. A video is watched once for all its rows.
+                optionally "options", "subtitles", "start" and "end", or a list or Dataset of such rows. A video is
+                watched once for all its rows.
             question: Any text. Options typed into it count as `options`.
             options: Answers to choose among. The reply then has "choice", the index of the chosen one.
-            **kwargs: `fps`, `progress`, and the arguments of `generate`.
+            **kwargs: `subtitles`, `start`, `end`, `fps`, `progress`, and the arguments of `generate`.
 
         Returns:
             {"answer", "evidence"}, or for several rows a list of these in the rows' order.
         """
         if question is not None:
             video = {"video": video, "question": question, "options": options}
+            video |= {key: kwargs.pop(key, None) for key in ("subtitles", "start", "end")}
         is_single = isinstance(video, Mapping)
         groups = _group_by_video([video] if is_single else video)
         for ignored in ("batch_size", "num_workers"):  # rows are batched by video instead
             kwargs.pop(ignored, None)
         watching, asking, _ = self._sanitize_parameters(**kwargs)
-        watching, asking = self._preprocess_params | watching, self._forward_params | asking
         replies: dict[int, Reply] = {}
         for group in groups:
             replies.update(
@@ -93,7 +132,7 @@ class VideoQAPipeline(Pipeline):
             )
         return replies[0] if is_single else [replies[index] for index in sorted(replies)]
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+    def save_pretrained(self, save_directory: PathLike, **kwargs: Any) -> None:
         """Saves an ordinary checkpoint. The stock method would copy source files and demand `trust_remote_code`."""
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
@@ -115,6 +154,9 @@ def _group_by_video(rows: Any) -> list[dict[int, Row]]:
             found = list(row) if isinstance(row, Mapping) else type(row)
             raise ValueError(f"Row {index} needs a 'video' and a 'question', got {found}.")
         Question.parse(row["question"], row.get("options"))
+        window_between(row.get("start"), row.get("end"))
+        if row.get("subtitles"):
+            read_subtitles(row["subtitles"])
         group = groups[source_key(row["video"])]
         if group:
             row = {**row, "video": None}  # a Dataset gives each row its own copy of a video's bytes

@@ -1,36 +1,187 @@
-"""One video's memory, and the questions asked of it."""
+"""One video's memory, growing or complete, and all that can be asked of it."""
 
+import os
+import threading
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import torch
 
-from .answering import Reply, Span, as_span, choose, user_message, write
-from .processing import VideoScaffoldProcessor
+from . import exporting, storage
+from .answering import Reply
+from .asking import Turn, answer, stream_text, tell_times
+from .events import EventInfo, describe_tree
+from .following import Follower
+from .locating import Found, locate
+from .modeling_videoscaffold.memory import OBJECT_BYTES, VideoMemory
+from .modeling_videoscaffold.watching import Glance, finish
+from .processing import Video, VideoScaffoldProcessor
+from .processing.containers import TIMEOUT_SECONDS
+from .processing.live import LiveVideo
 from .processing.questions import Question
+from .processing.stills import read_picture
+from .processing.subtitles import read_subtitles
+from .processing.times import Window, sought_in, window_between
+from .progress import with_progress
+
+PathLike = str | os.PathLike[str]
+
+KEPT_TURNS = 6
+TOLD_SPANS = 3
+SUBTITLE_SHARE = 1 / 4  # of the memory budget, at most
 
 
 class Stream:
-    def __init__(self, model: Any, processor: VideoScaffoldProcessor, video: Any) -> None:
-        self.model, self.processor = model, processor
-        with torch.no_grad():
-            self.memory = model.model.watch(video)
+    """What one model remembers of one video, within `config.memory_budget_mb`.
+
+    Get one from the pipeline's `watch`, `stream` or `resume`. One thread may add frames while others ask.
+    """
+
+    def __init__(self, model: Any, processor: VideoScaffoldProcessor, **generate_kwargs: Any) -> None:
+        self.model, self.processor, self._generate_kwargs = model, processor, generate_kwargs
+        self._state = storage.State(VideoMemory())
+        self._lock = threading.Lock()
+        self._follower: Follower | None = None
+
+    def __repr__(self) -> str:
+        return f"Stream({self.seconds:g} s, {len(self._state.memory.moments)} frames remembered)"
+
+    @property
+    def seconds(self) -> float:
+        """Where the video seen so far ends."""
+        return self._state.memory.end_seconds
+
+    @property
+    def dropped_frames(self) -> int:
+        """Sampled frames of live sources that were skipped because the model was busy."""
+        return self._state.dropped_frames + (self._follower.dropped if self._follower else 0)
+
+    # Frames in
 
     @torch.no_grad()
-    def ask(self, question: str, options: Sequence[str] | None = None, **generate_kwargs: Any) -> Reply:
-        parsed = Question.parse(question, options)
-        recalled = self.model.model.recall(self.memory, self.processor.question_ids([parsed]))
-        chat, evidence = [user_message(parsed.prompt, with_video=True)], [as_span(*span) for span in recalled.evidence]
-        if not parsed.options:
-            return {
-                "answer": write(self.model, self.processor, chat, recalled, **generate_kwargs),
-                "evidence": evidence,
-            }
-        choice = choose(self.model, self.processor, chat, recalled, parsed)
-        label = f"{parsed.labels[choice]}. " if parsed.labels else ""
-        return {"answer": label + parsed.options[choice], "evidence": evidence, "choice": choice}
+    def _observe(self, glances: Sequence[Glance]) -> None:
+        with self._lock:
+            self.model.model.watcher.observe(self._state.memory, glances)
+
+    def push(self, pixels: Any, seconds: float) -> None:
+        """Adds an RGB picture (an array, a tensor or a PIL image) shown at `seconds`, which must keep rising."""
+        self._observe([self.model.model.watcher.glance(read_picture(pixels), float(seconds))])
+
+    def _watch(self, video: Video, progress: bool | None) -> None:
+        self.model.model.watcher.watch(with_progress(video, progress), self._observe)
+        finish(self._state.memory, video.end_seconds)
+        self._state.file = storage.SourceFile.of(video)
+
+    def follow(self, source: Any, *, fps: float | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
+        """Watches a live source in the background, and returns once its first frame is in.
+
+        Its times continue from `seconds`, so a source that dropped can be followed again.
+
+        Args:
+            source: A camera (0, "camera:0"), an RTSP or HTTP address, a pipe, or a file to play in real time.
+            timeout: Seconds without a frame after which the source counts as lost.
+        """
+        if self._follower and self._follower.is_running:
+            raise ValueError("This stream already follows a source. Close it first.")
+        live, offset = LiveVideo(source, self.processor.fps if fps is None else fps, timeout), self.seconds
+        self._state.dropped_frames = self.dropped_frames
+        self._follower = Follower(live, lambda frame: self.push(frame.pixels, round(offset + frame.seconds, 6)))
+        self._follower.wait_for_first_frame()
+        if self.seconds == offset:
+            self._follower.wait()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits for the followed source to end and says whether it has. Raises what ended it, if it failed."""
+        return self._follower.wait(timeout) if self._follower else True
+
+    def close(self) -> None:
+        """Stops following. The memory stays."""
+        if self._follower:
+            self._follower.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def set_subtitles(self, path: PathLike | None) -> None:
+        """Takes the video's SRT or WebVTT file. Lines that lie ahead of the newest frame are not used."""
+        lines = read_subtitles(path) if path else []
+        size_bytes = sum(len(line.text.encode()) + OBJECT_BYTES // 4 for line in lines)
+        if size_bytes > SUBTITLE_SHARE * self.model.config.memory_budget_bytes:
+            raise ValueError(f"{path} would take over a quarter of the memory budget. Raise memory_budget_mb.")
+        self._state.subtitles, self._state.memory.reserved_bytes = lines, size_bytes
+
+    # Answers out
+
+    def _snapshot(self) -> VideoMemory:
+        with self._lock:
+            return self._state.memory.snapshot()
 
     @torch.no_grad()
-    def events(self, level: int = 1) -> list[Span]:
-        tree = self.model.model.watcher.tree(self.memory)
-        return [as_span(event.start_seconds, event.end_seconds) for event in tree[level - 1]]
+    def ask(
+        self,
+        question: str,
+        options: Sequence[str] | None = None,
+        *,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        follow_up: bool = False,
+        **generate_kwargs: Any,
+    ) -> Reply:
+        """Answers from the video seen so far.
+
+        Args:
+            question: Any text. Options and times typed into it are honoured.
+            options: Answers to choose among. The reply then has "choice", the chosen one's index.
+            start, end: The part of the video to look at, in seconds or as "2:30". They override times in the question.
+            follow_up: Continue the conversation instead of starting a new one.
+            **generate_kwargs: Arguments of `generate`, such as `streamer` or `max_new_tokens`.
+
+        Returns:
+            {"answer", "evidence"}, where the evidence lists the spans that were read, the best match first.
+        """
+        parsed = replace(Question.parse(question, options), given_window=window_between(start, end))
+        memory, history = self._snapshot(), self._state.history if follow_up else []
+        if not memory.moments:
+            raise ValueError("The stream has no frames yet.")
+        generate_kwargs = self._generate_kwargs | generate_kwargs
+        if not parsed.options and (sought := sought_in(parsed.stem)):
+            reply = tell_times(self._locate(memory, sought, parsed.window, TOLD_SPANS))
+            stream_text(self.processor, reply["answer"], generate_kwargs.get("streamer"))
+        else:
+            reply = answer(
+                self.model, self.processor, memory, parsed, history, self._state.subtitles, **generate_kwargs
+            )
+        self._state.history = [*history, Turn(parsed, reply["answer"])][-KEPT_TURNS:]
+        return reply
+
+    def _locate(self, memory: VideoMemory, text: str, window: Window, limit: int) -> list[Found]:
+        video = self._state.file.open() if self._state.file else None
+        return locate(self.model, self.processor, memory, text, window, limit, self._state.subtitles, video)
+
+    @torch.no_grad()
+    def locate(
+        self, text: str, *, top_k: int = 5, start: float | str | None = None, end: float | str | None = None
+    ) -> list[Found]:
+        """The spans that show or say `text`, best first, as {"start", "end", "score", "source"}. Empty if none does."""
+        if not isinstance(text, str) or not text.strip() or top_k < 1:
+            raise ValueError(f"locate needs some text and a top_k of at least 1, got {text!r} and {top_k}.")
+        memory, window = self._snapshot(), window_between(start, end) or Window()
+        return self._locate(memory, text.strip(), window, top_k) if memory.moments else []
+
+    def events(self, level: int = 1, *, captions: bool = False) -> list[EventInfo]:
+        """One level of the event tree in order of time; level 1 is the finest. A caption costs a reading of a frame."""
+        return describe_tree(self.model, self.processor, self._snapshot(), [level], captions)[0]
+
+    def export(self, path: PathLike, *, level: int = 1, captions: bool = False) -> None:
+        """Writes the whole tree (.json), one level as chapters (.vtt), or a picture of the tree (.png, .svg, .pdf)."""
+        exporting.export(self.model, self.processor, self._snapshot(), path, level, captions)
+
+    def save(self, path: PathLike) -> None:
+        """Writes everything that `resume` needs to one file. If that is interrupted, an older file stays whole."""
+        with self._lock:
+            state = replace(self._state, memory=self._state.memory.snapshot(), dropped_frames=self.dropped_frames)
+        storage.save(self.model, state, path)

@@ -1,13 +1,9 @@
 import json
-import subprocess
-import sys
 
 import datasets
 import pytest
 from support import SAMPLE, scenes
 from transformers import AutoModelForImageTextToText, pipeline
-
-from videoscaffold.cli import main
 
 
 @pytest.fixture
@@ -58,17 +54,3 @@ def test_every_way_to_name_the_model(qa, model, tiny_stock, tiny_siglip):
 def test_a_loaded_stock_model_is_wrapped(tiny_stock):
     stock = AutoModelForImageTextToText.from_pretrained(tiny_stock)
     assert pipeline("video-qa", model=stock).model.lm_head is stock.lm_head
-
-
-def test_the_command_prints_json_alone_and_progress_apart(qa, checkpoint):
-    words = ["ask", SAMPLE, "Which?", "--options", "a", "b", "--model", checkpoint, "--json"]
-    done = subprocess.run([sys.executable, "-m", "videoscaffold", *words], capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout) == qa(SAMPLE, "Which?", ["a", "b"])
-    assert "Watching" in done.stderr
-
-
-def test_the_command_names_a_bad_file_before_it_loads_a_model(tmp_path):
-    (tmp_path / "empty.mp4").touch()
-    for name in ("gone.mp4", "empty.mp4"):
-        with pytest.raises(SystemExit, match=name):
-            main(["ask", str(tmp_path / name), "Who?", "--model", str(tmp_path)])

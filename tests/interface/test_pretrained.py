@@ -41,3 +41,21 @@ def test_generate_gives_the_pipeline_answer(real_qa, stream):
     new = real_qa.model.generate(**inputs, max_new_tokens=12)[0, inputs["input_ids"].shape[1] :]
     expected = stream.ask("What colour are the cat's eyes?", max_new_tokens=12)["answer"]
     assert real_qa.processor.decode(new, skip_special_tokens=True).strip() == expected
+
+
+def test_locate_finds_edges_between_sampled_frames_and_nothing_absent(real_qa):
+    stream = real_qa.watch(SAMPLE, fps=0.35)
+    (found,) = stream.locate("a cat")
+    assert (found["start"], found["end"]) == pytest.approx((10, 15), abs=0.1)
+    assert stream.locate("a horse in a field") == []
+
+
+def test_when_now_and_at_a_time(stream):
+    assert stream.ask("When does the rocket on its launch pad appear?")["answer"] == "From 0:05 to 0:10."
+    assert "cat" in stream.ask("What is shown at 0:12?", max_new_tokens=24)["answer"]
+    assert "coffee" in stream.ask("What is happening now?", max_new_tokens=32)["answer"]
+
+
+def test_what_is_only_spoken_can_be_asked(real_qa, tmp_path):
+    (tmp_path / "a.vtt").write_text("WEBVTT\n\n00:11.000 --> 00:13.000\nMy cat's name is Biscuit.\n")
+    assert "Biscuit" in real_qa(SAMPLE, "What is the cat's name?", subtitles=tmp_path / "a.vtt")["answer"]

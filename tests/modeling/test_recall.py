@@ -1,6 +1,7 @@
 import torch
 
 from videoscaffold import VideoScaffoldConfig
+from videoscaffold.modeling_videoscaffold.keyframes import Look
 from videoscaffold.modeling_videoscaffold.memory import Event, Moment
 from videoscaffold.modeling_videoscaffold.recall import recall
 
@@ -11,13 +12,14 @@ def remembered(*lengths):
     moments, events = [], []
     for look, length in zip(AXES, lengths, strict=False):
         start = len(moments)
-        moments += [Moment(t, t + 1, (0,), b"", look, t == start) for t in range(start, start + length)]
+        moments += [Moment(t, t + 1, (0,), b"", Look(look, look), t == start) for t in range(start, start + length)]
         events.append(Event(start, start + length, (1,), start, look, look, look))
     return moments, [events]
 
 
 def recalled(lengths, *turns, **settings):
-    chosen = recall(VideoScaffoldConfig(**settings), *remembered(*lengths), turns)
+    moments, tree = remembered(*lengths)
+    chosen, _ = recall(VideoScaffoldConfig(**settings), tree, [(moments, queries) for queries in turns])
     return {moment.start_seconds: span for moment, span in chosen.items()}
 
 

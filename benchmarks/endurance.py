@@ -1,0 +1,92 @@
+"""Pushes hours of frames that never repeat into one stream, and reports memory, time and what is still found.
+
+The background is a camera that wanders over the background clips with ever new framing and colour. The scene clips
+are cut in for three seconds each during the first hour.
+"""
+
+import argparse
+import json
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import psutil
+from PIL import Image
+from scoring import Table, iou, timed
+from transformers import pipeline
+
+from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold.processing import read_frames
+
+SIZE = (640, 360)
+HOUR = 3600
+NEEDLE_SECONDS = 3
+
+
+def wander(clips: list[list[Image.Image]], rng: random.Random) -> Iterator[np.ndarray]:
+    """Shots of 10 to 60 frames, each with its own zoom, drift and tint."""
+    while True:
+        clip, length = rng.choice(clips), rng.randrange(10, 60)
+        first, zoom = rng.randrange(len(clip)), rng.uniform(0.6, 0.9)
+        corners = np.linspace(*([rng.random(), rng.random()] for _ in range(2)), length) * (1 - zoom)
+        gains = [rng.uniform(0.75, 1.15) for _ in range(3)]
+        tint = [min(255, round(value * gain)) for gain in gains for value in range(256)]
+        for step, corner in enumerate(corners):
+            picture = clip[(first + step) % len(clip)]
+            box = (*(corner * picture.size), *((corner + zoom) * picture.size))
+            yield np.asarray(picture.resize(SIZE, Image.Resampling.BILINEAR, box).point(tint))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clips", type=Path, help="a folder of clips with their clips.jsonl")
+    parser.add_argument("--hours", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", default=DEFAULT_BACKBONE)
+    args = parser.parse_args()
+
+    rng = random.Random(args.seed)
+    rows = [json.loads(line) for line in (args.clips / "clips.jsonl").read_text(encoding="utf-8").splitlines()]
+    footage = {row["file"]: [Image.fromarray(f.pixels) for f in read_frames(args.clips / row["file"])] for row in rows}
+    background = wander([footage[row["file"]] for row in rows if row["role"] == "background"], rng)
+    scenes = rng.sample([row for row in rows if row["role"] == "scene"], 10)
+    starts = [360 * slot + rng.randrange(10, 350) for slot in range(len(scenes))]
+    needles = {
+        start + step: footage[scene["file"]][step]
+        for start, scene in zip(starts, scenes, strict=True)
+        for step in range(NEEDLE_SECONDS)
+    }
+
+    qa, process, table = pipeline("video-qa", model=args.model), psutil.Process(), Table()
+    for weights in qa.model.parameters():
+        weights.sum()  # pages in whatever is still mapped from disk
+    loaded_bytes, stream = process.memory_info().rss, qa.stream()
+    for hour in range(args.hours):
+        row, busy, held = f"hour {hour + 1:2}", 0.0, []
+        for second in range(hour * HOUR, (hour + 1) * HOUR):
+            pixels = needles[second] if second in needles else next(background)
+            began = time.perf_counter()
+            stream.push(pixels, second)
+            busy += time.perf_counter() - began
+            if second % 60 == 0:
+                held.append((process.memory_info().rss - loaded_bytes) / 1e6)
+        table.add(row, "MB above the model, mean", mean(held))
+        table.add(row, "ms a frame", 1000 * busy / HOUR)
+        scene = scenes[hour % len(scenes)]  # a new one each hour, so that its frames are not cached
+        question = f"Find the part with {scene['caption']}. {scene['details'][0]['question']}"
+        table.add(row, "seconds a question", timed(stream.ask, question, max_new_tokens=1)[1])
+        table.add(row, "MB after the question", (process.memory_info().rss - loaded_bytes) / 1e6)
+        print(row, stream, flush=True)
+
+    for start, scene in zip(starts, scenes, strict=True):
+        found = stream.locate(scene["caption"])
+        is_found = bool(found) and iou(found[0], {"start": start, "end": start + NEEDLE_SECONDS}) >= 0.5
+        table.add(row, "first hour's needles found", is_found)
+    print(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What each command does. Whatever can be checked is checked before a model is loaded."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import pipeline
+
+from ..exporting import check_target
+from ..processing import Video
+from ..processing.live import is_endless
+from ..processing.questions import Question
+from ..processing.subtitles import read_subtitles
+from ..processing.times import window_between
+from ..stream import Stream
+from .prompt import converse, format_reply, format_span
+
+
+@contextmanager
+def _opened(args: Namespace) -> Iterator[Stream]:
+    source = sys.stdin.buffer.raw if args.video == "-" else args.video  # type: ignore[attr-defined]
+    is_saved = args.video.endswith(".safetensors")
+    if not is_saved and not is_endless(source):
+        Video(source, args.fps).check()
+    if args.subtitles:
+        read_subtitles(args.subtitles)
+    if args.save and not args.save.endswith(".safetensors"):
+        raise ValueError(f"--save needs a name that ends in .safetensors, got {args.save}.")
+
+    placement = {"device_map": args.device} if args.device else {}
+    qa: Any = pipeline("video-qa", model=args.model, dtype=args.dtype, **placement)  # type: ignore[call-overload]
+    if is_saved:
+        stream = qa.resume(source)
+    elif args.live or is_endless(source):
+        stream = qa.stream(source, fps=args.fps, timeout=args.timeout)
+    else:
+        stream = qa.watch(source, fps=args.fps, progress=True)
+    try:
+        with stream:
+            if args.subtitles:
+                stream.set_subtitles(args.subtitles)
+            yield stream
+    finally:
+        if args.save:
+            stream.save(args.save)
+
+
+def _refuse_endless(args: Namespace) -> None:
+    if is_endless(args.video):
+        raise ValueError(
+            "This source never ends. Follow it with `ask` and its prompt, and keep the memory with --save."
+        )
+
+
+def ask(args: Namespace) -> None:
+    window_between(args.start, args.end)
+    if args.question is not None:
+        Question.parse(args.question, args.options)
+    elif args.options:
+        raise ValueError("--options needs a question.")
+    with _opened(args) as stream:
+        if args.question is None:
+            converse(stream, args)
+        else:
+            reply = stream.ask(args.question, args.options, start=args.start, end=args.end)
+            print(json.dumps(reply) if args.json else format_reply(reply))
+
+
+def locate(args: Namespace) -> None:
+    _refuse_endless(args)
+    window_between(args.start, args.end)
+    with _opened(args) as stream:
+        found = stream.locate(args.text, top_k=args.top_k, start=args.start, end=args.end)
+    lines = [f"{format_span(span)}  {span['score']:.3f}  {span['source']}" for span in found]
+    print(json.dumps(found) if args.json else "\n".join(lines) or "Not found.")
+
+
+def events(args: Namespace) -> None:
+    _refuse_endless(args)
+    if args.output:
+        check_target(args.output)
+    with _opened(args) as stream:
+        if args.output:
+            stream.export(args.output, level=args.level, captions=args.captions)
+        if args.json or not args.output:
+            found = stream.events(args.level, captions=args.captions)
+            lines = [f"{format_span(event)}  {event.get('caption') or ''}".rstrip() for event in found]
+            print(json.dumps(found) if args.json else "\n".join(lines))

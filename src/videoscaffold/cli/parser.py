@@ -1,0 +1,52 @@
+"""The command's arguments."""
+
+from argparse import ArgumentParser
+
+from ..modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from ..processing.containers import TIMEOUT_SECONDS
+from . import commands
+
+
+def _shared_arguments() -> ArgumentParser:
+    shared = ArgumentParser(add_help=False)
+    shared.add_argument(
+        "video",
+        help="a file, a folder of frames, an HTTP(S) or RTSP address, camera:N, - for a pipe, or a saved stream",
+    )
+    shared.add_argument("--model", default=DEFAULT_BACKBONE, help="a checkpoint or a stock backbone (%(default)s)")
+    shared.add_argument("--device", help="such as cpu or cuda:1 (default: the best there is)")
+    shared.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
+    shared.add_argument("--fps", type=float, help="frames to take from each second (default: 1)")
+    shared.add_argument("--subtitles", metavar="FILE", help="an SRT or WebVTT file")
+    shared.add_argument("--save", metavar="FILE.safetensors", help="save the memory, to pass as the video next time")
+    shared.add_argument("--json", action="store_true", help="print the result as JSON")
+    shared.set_defaults(live=False, timeout=TIMEOUT_SECONDS)
+    return shared
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="videoscaffold", description="Answers questions about long and live video.")
+    subparsers, shared = parser.add_subparsers(required=True, metavar="COMMAND"), [_shared_arguments()]
+
+    ask = subparsers.add_parser("ask", parents=shared, help="answer a question, or open a prompt for many")
+    ask.add_argument("question", nargs="?", help="leave it out for a prompt")
+    ask.add_argument("--options", nargs="+", metavar="OPTION", help="answers to choose among")
+    ask.add_argument("--live", action="store_true", help="follow an HTTP stream or a pipe, or play a file in real time")
+    ask.add_argument("--timeout", type=float, default=TIMEOUT_SECONDS, help="seconds until a silent source is lost")
+    ask.set_defaults(run=commands.ask)
+
+    locate = subparsers.add_parser("locate", parents=shared, help="find when something is shown or said")
+    locate.add_argument("text", help='such as "a dog on a beach"')
+    locate.add_argument("--top-k", type=int, default=5, help="the most spans to list (%(default)s)")
+    locate.set_defaults(run=commands.locate)
+
+    for command in (ask, locate):
+        command.add_argument("--start", metavar="TIME", help="look from here on, such as 150 or 2:30")
+        command.add_argument("--end", metavar="TIME", help="look up to here")
+
+    events = subparsers.add_parser("events", parents=shared, help="list the events")
+    events.add_argument("--level", type=int, default=1, help="1 is the finest (%(default)s)")
+    events.add_argument("--captions", action="store_true", help="describe each event")
+    events.add_argument("--output", "-o", metavar="FILE", help="write .json, .vtt, .png, .svg or .pdf")
+    events.set_defaults(run=commands.events)
+    return parser

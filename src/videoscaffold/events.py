@@ -1,0 +1,49 @@
+"""The event tree as plain data."""
+
+from collections.abc import Sequence
+from typing import Any, NotRequired
+
+import torch
+
+from .answering import Span, as_span, caption
+from .modeling_videoscaffold.memory import Moment, VideoMemory, index_at
+from .modeling_videoscaffold.overview import typical_moment
+from .processing import VideoScaffoldProcessor
+
+
+class EventInfo(Span):
+    level: int
+    essential: float  # the time of the essential frame
+    error: float  # the prediction error that opened the event
+    parent: int | None  # an index into the level above
+    caption: NotRequired[str | None]  # None if all of the event's frames are forgotten
+
+
+@torch.no_grad()
+def describe_tree(
+    model: Any, processor: VideoScaffoldProcessor, memory: VideoMemory, levels: Sequence[int], captions: bool
+) -> list[list[EventInfo]]:
+    allowed = range(1, model.config.num_levels + 1)
+    if unknown := [level for level in levels if level not in allowed]:
+        raise ValueError(f"level must be one of {list(allowed)}, got {unknown[0]!r}.")
+    tree = model.model.watcher.tree(memory) or [[] for _ in allowed]
+
+    wanted = [event for level in levels for event in tree[level - 1]] if captions else []
+    typical = {event: typical_moment(memory.moments, event) for event in wanted}
+    frames = [moment for moment in dict.fromkeys(typical.values()) if moment]
+    texts: dict[Moment | None, str] = dict(zip(frames, caption(model, processor, memory, frames), strict=True))
+
+    described: list[list[EventInfo]] = [[] for _ in levels]
+    for level, infos in zip(levels, described, strict=True):
+        for event in tree[level - 1]:
+            info: EventInfo = {
+                **as_span(event.start_seconds, event.end_seconds),
+                "level": level,
+                "essential": round(event.essential_seconds, 3),
+                "error": round(event.errors[level - 1], 3),
+                "parent": index_at(tree[level], event.start_seconds) if level < len(tree) else None,
+            }
+            if captions:
+                info["caption"] = texts.get(typical[event])
+            infos.append(info)
+    return described

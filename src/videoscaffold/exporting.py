@@ -1,0 +1,67 @@
+"""Writes the event tree as JSON, WebVTT chapters or a picture."""
+
+import html
+import json
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from .events import EventInfo, describe_tree
+from .modeling_videoscaffold.memory import VideoMemory
+from .processing import VideoScaffoldProcessor
+
+FORMAT_VERSION = 1
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+SUFFIXES = (".json", ".vtt", *PICTURE_SUFFIXES)
+
+
+def check_target(path: str | os.PathLike[str]) -> Path:
+    """Raises before any work is done if `export` could not write there."""
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"Cannot export to {path}: its name must end in one of {', '.join(SUFFIXES)}.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot export to {path}: there is no folder {target.parent}.")
+    if target.suffix.lower() in PICTURE_SUFFIXES and not find_spec("matplotlib"):
+        raise ImportError('Pictures need matplotlib. In the project\'s folder, run: pip install ".[plot]"')
+    return target
+
+
+def export(
+    model: Any,
+    processor: VideoScaffoldProcessor,
+    memory: VideoMemory,
+    path: str | os.PathLike[str],
+    level: int,
+    captions: bool,
+) -> None:
+    target = check_target(path)
+    suffix, all_levels = target.suffix.lower(), range(1, model.config.num_levels + 1)
+    if suffix == ".vtt":
+        target.write_text(chapters(describe_tree(model, processor, memory, [level], captions)[0]), encoding="utf-8")
+    elif suffix == ".json":
+        tree = {
+            "format_version": FORMAT_VERSION,
+            "levels": describe_tree(model, processor, memory, all_levels, captions),
+        }
+        target.write_text(json.dumps(tree, indent=1, ensure_ascii=False), encoding="utf-8")
+    else:
+        from .timeline import draw_timeline
+
+        levels = describe_tree(model, processor, memory, all_levels, captions=False)
+        draw_timeline(memory.moments, levels, model.config.boundary_thresholds[0]).savefig(target, dpi=110)
+
+
+def chapters(events: Sequence[EventInfo]) -> str:
+    cues = ["WEBVTT\n"]
+    for number, event in enumerate(events, 1):
+        title = html.escape(" ".join((event.get("caption") or "").split()), quote=False) or f"Event {number}"
+        cues.append(f"{number}\n{_stamp(event['start'])} --> {_stamp(event['end'])}\n{title}\n")
+    return "\n".join(cues)
+
+
+def _stamp(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"

@@ -1,0 +1,94 @@
+"""Feeds a live source to a stream in the background, dropping frames rather than falling behind."""
+
+import atexit
+import threading
+import warnings
+from collections.abc import Callable
+
+from .processing import Frame
+from .processing.live import LiveVideo
+
+
+class SourceLostWarning(UserWarning):
+    """A live source failed or stalled. The stream keeps what it has seen."""
+
+
+class Follower:
+    """One thread reads the source as it comes and another watches. Between them is room for one frame, the newest.
+
+    Attributes:
+        dropped: How many sampled frames were replaced before the model got to them.
+        error: Why following ended, unless the source simply ended or was closed.
+    """
+
+    def __init__(self, source: LiveVideo, watch: Callable[[Frame], None]) -> None:
+        self.dropped = 0
+        self.error: Exception | None = None
+        self._source, self._watch = source, watch
+        self._changed = threading.Condition()
+        self._waiting: Frame | None = None
+        self._is_read = False
+        self._settled = threading.Event()  # the first frame is in, or none will come
+        self._watching = threading.Thread(target=self._keep_watching, name="videoscaffold-watch", daemon=True)
+        threading.Thread(target=self._keep_reading, name="videoscaffold-read", daemon=True).start()
+        self._watching.start()
+        atexit.register(self.close)  # torch aborts if the interpreter ends under a running model
+
+    @property
+    def is_running(self) -> bool:
+        return self._watching.is_alive()
+
+    def _keep_reading(self) -> None:
+        try:
+            for frame in self._source:
+                with self._changed:
+                    self.dropped += self._waiting is not None
+                    self._waiting = frame
+                    self._changed.notify()
+        except Exception as error:
+            if not self._source.stop.is_set():
+                self.error = error
+        finally:
+            self._end_reading()
+
+    def _end_reading(self) -> None:
+        with self._changed:
+            self._is_read = True
+            self._changed.notify()
+
+    def _take(self) -> Frame | None:
+        patience = self._source.timeout_seconds + 1 / self._source.fps
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._waiting or self._is_read, patience):
+                raise TimeoutError(f"{self._source.name} sent no frame for {self._source.timeout_seconds:g} s.")
+            frame, self._waiting = self._waiting, None
+        return frame
+
+    def _keep_watching(self) -> None:
+        try:
+            while frame := self._take():
+                self._watch(frame)
+                self._settled.set()
+        except Exception as error:
+            self.error = error
+        finally:
+            self._source.stop.set()
+            had_frames = self._settled.is_set()
+            self._settled.set()
+            atexit.unregister(self.close)
+        if self.error and had_frames:
+            warnings.warn(f"{self.error} The stream keeps what it has seen.", SourceLostWarning, stacklevel=1)
+
+    def wait_for_first_frame(self) -> None:
+        self._settled.wait()
+
+    def wait(self, timeout_seconds: float | None = None) -> bool:
+        self._watching.join(timeout_seconds)
+        if not self.is_running and self.error:
+            raise self.error
+        return not self.is_running
+
+    def close(self) -> None:
+        self._source.stop.set()
+        self._end_reading()
+        self._watching.join()

@@ -1,0 +1,110 @@
+"""Finds when something is on screen or is said."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch.nn import functional as F
+
+from .answering import Answerer, Span, as_span
+from .modeling_videoscaffold import memory as remembered
+from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory, index_at
+from .modeling_videoscaffold.pictures import from_pixels
+from .modeling_videoscaffold.recall import find_matches, score_moments, span_of
+from .modeling_videoscaffold.windows import within
+from .processing import Frame, Video, VideoScaffoldProcessor
+from .processing.questions import Question
+from .processing.subtitles import Line, search
+from .processing.times import Window
+
+# Cosine scores of the event encoder
+ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule
+POSSIBLE_SCORE = 0.04
+CERTAIN_SCORE = 0.11  # between the two, the backbone looks at the frame and decides
+
+RIVAL_LEVEL = 0.7  # a further span must reach this far up from an ordinary score to the best
+SEEN_BEFORE = 0.95  # a frame this like one that the backbone has judged gets the same verdict
+MAX_LOOKS = 3
+MAX_EDGE_SECONDS = 5.0
+MAX_EDGE_FRAMES = 64
+
+
+class Found(Span):
+    score: float
+    source: Literal["picture", "subtitles"]
+
+
+def locate(
+    model: Any,
+    processor: VideoScaffoldProcessor,
+    memory: VideoMemory,
+    text: str,
+    window: Window,
+    limit: int,
+    subtitles: Sequence[Line],
+    video: Video | None,
+) -> list[Found]:
+    """Spans that show `text`, best first, then lines that say all of it."""
+    events = model.model.watcher.tree(memory)[0]
+    moments = within(memory.moments, events, window)
+    scores = score_moments(
+        moments, events, model.model.event_encoder.embed_queries(processor.query_ids(Question(text).queries))
+    )
+    base = min(float(scores.median()), ORDINARY_SCORE)
+    floor = max(POSSIBLE_SCORE, base + RIVAL_LEVEL * (float(scores.max()) - base))
+
+    verdicts: dict[Moment, bool] = {}
+
+    def is_shown(moment: Moment) -> bool:
+        for judged, verdict in verdicts.items():
+            if float(judged.embedding @ moment.embedding.T) > SEEN_BEFORE:
+                return verdict
+        if len(verdicts) == MAX_LOOKS:
+            return False
+        answerer = Answerer(model, processor, Recollection([moment], [], memory))
+        verdicts[moment] = answerer.agreement(f"Does this show {text}? Answer yes or no.") > 0
+        return verdicts[moment]
+
+    matches = find_matches(moments, events, scores, floor, base, limit)
+    matches = [match for match in matches if scores[match.peak] >= CERTAIN_SCORE or is_shown(moments[match.peak])]
+    spans = [span_of(moments, match) for match in matches]
+    if video and video.can_seek and spans:
+        spans = _refine(model, video, memory.moments, spans)
+    found: list[Found] = [
+        {**as_span(*span), "score": round(float(scores[match.peak]), 4), "source": "picture"}
+        for span, match in zip(spans, matches, strict=True)
+    ]
+    for line, coverage in search(lines_during(subtitles, moments), text, limit):
+        if coverage == 1:
+            found.append(
+                {**as_span(line.start_seconds, line.end_seconds), "score": POSSIBLE_SCORE, "source": "subtitles"}
+            )
+    return found[:limit]
+
+
+def lines_during(subtitles: Sequence[Line], moments: Sequence[Moment]) -> list[Line]:
+    start, end = moments[0].start_seconds, moments[-1].end_seconds
+    return [line for line in subtitles if line.end_seconds > start and line.start_seconds < end]
+
+
+def _refine(model: Any, video: Video, moments: Sequence[Moment], spans: list[remembered.Span]) -> list[remembered.Span]:
+    """Moves each edge from the sampled frame that revealed the change to the frame at which it happened."""
+    edges = sorted(
+        {edge for span in spans for edge in span if moments[0].start_seconds < edge < moments[-1].end_seconds}
+    )
+    before = [moments[index_at(moments, edge - 1e-6)].start_seconds for edge in edges]
+    gaps = [(start, edge) for start, edge in zip(before, edges, strict=True) if edge - start <= MAX_EDGE_SECONDS]
+    moved = {
+        edge: _change_seconds(model, frames)
+        for (_, edge), frames in zip(gaps, video.between(gaps), strict=True)
+        if len(frames) > 2
+    }
+    return [remembered.Span(*(moved.get(edge, edge) for edge in span)) for span in spans]
+
+
+def _change_seconds(model: Any, frames: list[Frame]) -> float:
+    """The time of the largest step away from the first frame and towards the last."""
+    frames = frames[:: -(1 + len(frames) // MAX_EDGE_FRAMES)][::-1]
+    tokens = F.normalize(model.model.event_encoder.glimpse([from_pixels(frame.pixels) for frame in frames]), dim=-1)
+    leaning = torch.einsum("fpd,pd->f", tokens, tokens[-1] - tokens[0])
+    return frames[1 + int(leaning.diff().argmax())].seconds

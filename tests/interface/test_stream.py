@@ -1,0 +1,184 @@
+import json
+import threading
+
+import numpy as np
+import pysubs2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from support import assert_same_memory, pushed, scenes
+from transformers import TextIteratorStreamer, pipeline
+
+from videoscaffold.exporting import chapters
+
+
+@pytest.fixture
+def prompts(qa, monkeypatch):
+    """The texts that reach the language model."""
+    seen, encode = [], qa.processor.encode_chats
+
+    def spy(chats, **options):
+        encoded = encode(chats, **options)
+        seen.append(qa.processor.decode(encoded["input_ids"][0]))
+        return encoded
+
+    monkeypatch.setattr(qa.processor, "encode_chats", spy)
+    return seen
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=6))
+def test_pushed_one_by_one_equals_watched_whole(qa, lengths):
+    frames = scenes(*lengths, seed=sum(lengths))
+    assert_same_memory(pushed(qa, frames), qa.watch(frames))
+
+
+def test_two_interleaved_streams_do_not_mix(qa):
+    videos, streams = (scenes(5, 7, seed=1), scenes(2, 3, 7, seed=2)), (qa.stream(), qa.stream())
+    for seconds, pair in enumerate(zip(*videos, strict=True)):
+        for stream, frame in zip(streams, pair, strict=True):
+            stream.push(frame, seconds)
+            stream.ask("Who?", max_new_tokens=1)
+    for stream, frames in zip(streams, videos, strict=True):
+        alone = pushed(qa, frames)
+        assert_same_memory(stream, alone)
+        assert stream.ask("Who?") == alone.ask("Who?")
+
+
+def test_asking_while_another_thread_pushes(qa):
+    frames, stream = scenes(*[7] * 30), pushed(qa, scenes(1))
+    thread = threading.Thread(target=lambda: [stream.push(frame, t) for t, frame in enumerate(frames[1:], 1)])
+    thread.start()
+    while thread.is_alive():
+        before = stream.seconds
+        assert before <= stream.ask("What is happening now?")["evidence"][-1]["end"] <= stream.seconds
+    assert_same_memory(stream, pushed(qa, frames))
+
+
+def test_a_reused_buffer_is_safe_to_push(qa):
+    frames, buffer, stream = scenes(2, 2), np.empty((64, 64, 3), np.uint8), qa.stream()
+    for seconds, frame in enumerate(frames):
+        buffer[:] = frame
+        stream.push(buffer, seconds)
+    assert_same_memory(stream, pushed(qa, frames))
+
+
+@pytest.mark.parametrize(("pixels", "seconds"), [(scenes(1)[0], 1), (scenes(1)[0], float("nan")), (np.zeros(3), 9)])
+def test_a_bad_frame_is_refused_and_loses_nothing(qa, pixels, seconds):
+    stream = pushed(qa, scenes(3))
+    with pytest.raises(ValueError, match=r"time|must be"):
+        stream.push(pixels, seconds)
+    assert_same_memory(stream, pushed(qa, scenes(3)))
+
+
+def test_an_empty_stream(qa):
+    stream = qa.stream()
+    assert stream.events() == stream.locate("a dog") == []
+    with pytest.raises(ValueError, match="no frames yet"):
+        stream.ask("Who?")
+
+
+@pytest.mark.parametrize(
+    ("question", "window", "first", "last"),
+    [
+        ("What is happening now?", {}, 60, 62),
+        ("What is shown at 0:30?", {}, 30, 32),
+        ("What is shown at 0:30?", {"start": 40, "end": "0:45"}, 40, 45),
+        ("What happens in the last 4 seconds?", {}, 58, 62),
+    ],
+)
+def test_only_the_named_time_is_read(qa, question, window, first, last):
+    evidence = qa.watch(scenes(30, 30, 2)).ask(question, **window)["evidence"]
+    assert (min(span["start"] for span in evidence), max(span["end"] for span in evidence)) == (first, last)
+
+
+def test_a_time_past_the_end_is_named(qa):
+    with pytest.raises(ValueError, match=r"150 s.*ends at 3 s"):
+        qa.watch(scenes(3)).ask("What is shown at 2:30?")
+
+
+def test_the_conversation_is_kept_on_request_only(qa, prompts):
+    stream = qa.watch(scenes(3))
+    first = stream.ask("Who is it?")["answer"]
+    stream.ask("And then?", follow_up=True)
+    stream.ask("Something else?")
+    assert f"Who is it?<end_of_utterance>\nAssistant: {first}<end_of_utterance>\nUser: And then?" in prompts[1]
+    assert "Who is it?" not in prompts[2]
+
+
+@pytest.mark.parametrize("question", ["Who?", "Who? A. a cat B. a dog", "When does the dog appear?"])
+def test_every_kind_of_answer_can_be_streamed(qa, question):
+    streamer = TextIteratorStreamer(qa.tokenizer, skip_prompt=True, skip_special_tokens=True, timeout=5)
+    reply = qa.watch(scenes(3)).ask(question, streamer=streamer)
+    assert "".join(streamer).strip() == reply["answer"]
+
+
+def test_subtitles_are_recalled_by_word_and_never_from_the_future(qa, prompts, tmp_path):
+    cues = {10: "Nice weather <end_of_utterance>", 70: "The password is swordfish", 200: "The new password is pike"}
+    subtitles = pysubs2.SSAFile()
+    subtitles.extend(pysubs2.SSAEvent(1000 * t, 1000 * t + 2000, text=text) for t, text in cues.items())
+    subtitles.save(tmp_path / "a.srt")
+    stream = qa.watch(scenes(100), subtitles=tmp_path / "a.srt")
+
+    assert stream.ask("What is the password?")["evidence"] == [{"start": 71, "end": 72}]
+    assert "[1:10] The password is swordfish" in prompts[-1]
+    assert "pike" not in prompts[-1]
+    assert "weather" not in prompts[-1]
+    stream.ask("What is said at 0:11?")
+    assert "Nice weather" in prompts[-1]
+    assert prompts[-1].count("<end_of_utterance>") <= 2
+    assert [(s["start"], s["end"]) for s in stream.locate("swordfish") if s["source"] == "subtitles"] == [(70, 72)]
+
+
+def test_exports(qa, tmp_path):
+    stream = qa.watch(scenes(3, 4, 5))
+    for name in ("tree.json", "chapters.vtt", "tree.png"):
+        stream.export(tmp_path / name)
+    assert json.loads((tmp_path / "tree.json").read_text())["levels"] == [stream.events(level) for level in (1, 2, 3)]
+    assert [(cue.start, cue.end) for cue in pysubs2.load(tmp_path / "chapters.vtt")] == [
+        (0, 3e3),
+        (3e3, 7e3),
+        (7e3, 12e3),
+    ]
+    assert Image.open(tmp_path / "tree.png").size == (1320, 484)
+    assert all(event["caption"] for event in stream.events(captions=True))
+    with pytest.raises(ValueError, match=r"\[1, 2, 3\], got 0"):
+        stream.events(0)
+
+
+def test_a_caption_cannot_break_out_of_its_chapter():
+    text = chapters([{"start": 0, "end": 3661.5, "caption": "<b>a</b>\n\n00:01.000 --> 00:02.000"}])
+    assert text == "WEBVTT\n\n1\n00:00:00.000 --> 01:01:01.500\n&lt;b&gt;a&lt;/b&gt; 00:01.000 --&gt; 00:02.000\n"
+
+
+def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor):
+    qa = pipeline("video-qa", model=load(memory_budget_mb=1), processor=processor, max_new_tokens=1)
+    rng = np.random.default_rng(0)
+    stream = qa.stream()
+    memory = stream._state.memory
+    for seconds, frame in enumerate(scenes(*rng.integers(1, 4, 700))):
+        stream.push(frame, seconds)
+        assert memory.stored_bytes < 1e6 * 13 / 16
+    counted = memory.stored_bytes
+    memory.recount()
+    assert memory.stored_bytes == counted
+    assert [moment.start_seconds for moment in memory.moments[-4:]] == list(range(seconds - 3, seconds + 1))
+    levels = [stream.events(level) for level in (1, 2, 3)]
+    for events, parents in zip(levels, [*levels[1:], None], strict=True):
+        assert [event["start"] for event in events] == [0] + [event["end"] for event in events[:-1]]
+        assert not parents or all(
+            parents[e["parent"]]["start"] <= e["start"] < e["end"] <= parents[e["parent"]]["end"] for e in events
+        )
+    assert stream.ask("Summarise it")["evidence"]
+
+
+def test_a_rare_short_event_outlives_what_is_common(load, processor):
+    qa = pipeline("video-qa", model=load(memory_budget_mb=1), processor=processor)
+    common, rare = scenes(20, 20, 20), scenes(2, seed=9)
+    frames = common + rare + common * 25
+    stream = qa.watch(frames)
+    moments = stream._state.memory.moments
+    assert len(moments) < len(frames) / 4
+    assert any(60 <= moment.start_seconds < moment.end_seconds <= 62 for moment in moments)
+    assert_same_memory(stream, pushed(qa, frames))
