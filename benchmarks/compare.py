@@ -5,6 +5,7 @@ Time runs from the file to the first token, decoding included, with the models l
 """
 
 import argparse
+import random
 import sys
 from collections import deque
 from pathlib import Path
@@ -26,8 +27,8 @@ SAMPLE = Path(__file__).parents[1] / "examples" / "sample.mp4"
 
 
 def score_answers(qa: Any, row: Row, suite: str, table: Table) -> Any:
-    for question in {q["kind"]: q for q in row["questions"] if q["kind"] != "order"}.values():
-        table.add("seconds, ours", suite, timed(qa, row["video"], question["question"], question["options"])[1])
+    cold = random.Random(Path(row["video"]).name).choice([q for q in row["questions"] if q["kind"] != "order"])
+    table.add("seconds, ours", suite, timed(qa, row["video"], cold["question"], cold["options"])[1])
     stream = qa.watch(row["video"])
     for question in row["questions"]:
         stream._state.memory.features = FeatureCache()

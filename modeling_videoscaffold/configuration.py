@@ -25,7 +25,35 @@ AT_LEAST_ONE = (
     "overview_frames",
     "clip_frames",
     "memory_budget_mb",
+    "qformer_layers",
+    "qformer_queries",
+    "qformer_cross_attention_frequency",
+    "bank_gradient_steps",
+    "num_experts",
 )
+CHOICES = {
+    "prediction_space": ("patches", "class_token", "pixels"),
+    "aggregation": ("cross_attention", "shared_query", "distance"),
+    "anchor": ("error", "middle", "random"),
+    "interface": ("connector", "linear", "qformer", "mean_pooling", "adaptive_pooling", "external_attention"),
+    "qformer_input": ("events", "patches"),
+    "moe_location": ("qformer", "language_model", "none"),
+    "moe_routing": ("top1", "top2", "dense"),
+}
+BLIP_TYPES = ("blip-2", "instructblip", "instructblipvideo")
+PRESETS: dict[str, dict[str, Any]] = {
+    "temporal-recipe": {
+        "interface": "qformer",
+        "qformer_input": "patches",
+        "qformer_init": "google-bert/bert-base-uncased",
+        "qformer_layers": 12,
+        "qformer_queries": 32,
+        "qformer_cross_attention_frequency": 2,
+        "num_experts": 8,
+        "moe_routing": "top2",
+        "bank_size": 40,
+    }
+}
 
 
 def download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,6 +68,26 @@ def _event_encoder_config(name: str, **options: Any) -> SiglipConfig:
     # SigLIP uses neither id, and transformers warns that its own defaults lie outside the vocabulary.
     settings["text_config"] = {**settings.get("text_config", {}), "bos_token_id": None, "eos_token_id": None}
     return SiglipConfig(**settings)
+
+
+def _qformer_sizes(name: str, backbone: PreTrainedConfig, **options: Any) -> dict[str, Any]:
+    """The Q-Former's sizes as `qformer_init` fixes them. Its depth may be chosen lower."""
+    config: Any = backbone if name == "backbone" else AutoConfig.from_pretrained(name, **options)
+    if config.model_type not in ("bert", *BLIP_TYPES):
+        raise ValueError(
+            f"qformer_init must be a BERT, BLIP-2 or InstructBLIP model, got one of type {config.model_type!r}."
+        )
+    body = getattr(config, "qformer_config", config)
+    settings = {
+        "qformer_layers": body.num_hidden_layers,
+        "qformer_hidden_size": body.hidden_size,
+        "qformer_heads": body.num_attention_heads,
+        "qformer_intermediate_size": body.intermediate_size,
+    }
+    if config.model_type in BLIP_TYPES:
+        settings["qformer_queries"] = config.num_query_tokens
+        settings["qformer_cross_attention_frequency"] = body.cross_attention_frequency
+    return settings
 
 
 @strict
@@ -66,16 +114,37 @@ class VideoScaffoldConfig(PreTrainedConfig):
     history_length: int = 4
     glimpse_size: int = 64
     glimpse_layers: int = 2
+    prediction_space: str = "patches"
     correction_size: int = 64
 
     # Consolidation
     consolidate: bool = True
     novelty_threshold: float | int = 0.5
+    aggregation: str = "cross_attention"
+    anchor: str = "error"
 
     # Memory
     memory_budget_mb: float | int = 256
 
+    # Interface
+    interface: str = "connector"
+    qformer_input: str = "events"
+    qformer_init: str = "random"
+    qformer_layers: int = 4
+    qformer_queries: int = 16
+    qformer_hidden_size: int = 384
+    qformer_heads: int = 6
+    qformer_intermediate_size: int = 1024
+    qformer_cross_attention_frequency: int = 1
+    bank_size: int = 20
+    bank_gradient_steps: int = 16
+    moe_location: str = "qformer"
+    moe_routing: str = "top2"
+    num_experts: int = 4
+    balance_loss_weight: float | int = 0.01
+
     # Recall
+    recall: bool = True
     recall_frames: int = 2
     overview_frames: int = 12
     clip_frames: int = 4
@@ -97,6 +166,13 @@ class VideoScaffoldConfig(PreTrainedConfig):
         for name in AT_LEAST_ONE:
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
+        for name, allowed in CHOICES.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {', '.join(allowed)}, got {getattr(self, name)!r}.")
+        if self.bank_size < 0:
+            raise ValueError(f"bank_size must be 0 or more, got {self.bank_size}.")
+        if not self.consolidate and not self.shows_frames:
+            raise ValueError(f"interface={self.interface!r} reads events, so it needs consolidate=True.")
         if len(self.boundary_thresholds) < self.num_levels:
             raise ValueError(
                 f"boundary_thresholds needs a value for each of {self.num_levels} levels,"
@@ -106,6 +182,15 @@ class VideoScaffoldConfig(PreTrainedConfig):
     def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> PreTrainedConfig:
         assert isinstance(self.vlm_config, PreTrainedConfig)
         return self.vlm_config.get_text_config(decoder=decoder, encoder=encoder)
+
+    @property
+    def shows_frames(self) -> bool:
+        """Whether the language model sees frames, and not only the Q-Former's queries."""
+        return self.interface in ("connector", "linear")
+
+    @property
+    def experts_per_token(self) -> int:
+        return min(self.num_experts, {"top1": 1, "top2": 2, "dense": self.num_experts}[self.moe_routing])
 
     @property
     def memory_budget_bytes(self) -> float:
@@ -118,8 +203,15 @@ class VideoScaffoldConfig(PreTrainedConfig):
     @classmethod
     def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple["VideoScaffoldConfig", dict[str, Any]]:
         """Wraps a stock backbone's config. Also returns the keywords that are not settings."""
-        names = cls.__annotations__
-        settings = {**family_of(vlm_config).defaults, **{k: v for k, v in kwargs.items() if k in names}}
+        names, preset = cls.__annotations__, kwargs.pop("preset", None)
+        if preset is not None and preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {preset!r}.")
+        chosen = {**PRESETS.get(preset, {}), **{k: v for k, v in kwargs.items() if k in names}}
+        if preset and "qformer_init" not in kwargs and vlm_config.model_type in BLIP_TYPES:
+            chosen["qformer_init"] = "backbone"
+        source = chosen["qformer_init"] = os.fspath(chosen.get("qformer_init", "random"))
+        sizes = {} if source == "random" else _qformer_sizes(source, vlm_config, **download_options(kwargs))
+        settings = {**family_of(vlm_config).defaults(vlm_config), **sizes, **chosen}
         settings["event_encoder"] = os.fspath(settings.get("event_encoder", DEFAULT_EVENT_ENCODER))
         config = cls(
             vlm_config=vlm_config,

@@ -14,6 +14,7 @@ from .keyframes import Look
 from .pictures import normalise
 
 TEXT_BATCH = 32
+PIXEL_PATCH = 16
 
 # Texts that name nothing visible. No question is compared with them: the directions that they span in the text tower's
 # space are removed from every query, which leaves what it says about the picture.
@@ -43,6 +44,7 @@ class EventEncoder(nn.Module):
         self.siglip = siglip or SiglipModel._from_config(config.event_encoder_config)
         self.siglip.requires_grad_(False)
         self.width = self.siglip.config.vision_config.hidden_size
+        self.glimpse_width = 3 * PIXEL_PATCH**2 if config.prediction_space == "pixels" else self.width
         self.register_buffer("neutral_directions", torch.empty(len(NEUTRAL_TEXTS), self.width))
 
     def reset(self) -> None:
@@ -54,16 +56,28 @@ class EventEncoder(nn.Module):
         self.neutral_directions = torch.linalg.svd(self.embed_text(ids), full_matrices=False).Vh.contiguous()
 
     def _normalise(self, pictures: Sequence[Tensor], size: int) -> Tensor:
-        return normalise(pictures, (size, size), self.siglip.vision_model.embeddings.patch_embedding.weight)
+        return normalise(pictures, (size, size), self.siglip.vision_model)
 
     @torch.no_grad()
     def glimpse(self, pictures: Sequence[Tensor]) -> Tensor:
-        """Patch tokens from the first blocks at low resolution, where cuts stand out most: (frames, patches, width)."""
+        """What level 1 predicts, from a low resolution: (frames, tokens, glimpse width)."""
+        pixels = self._normalise(pictures, self.config.glimpse_size)
+        return getattr(self, f"_glimpse_{self.config.prediction_space}")(pixels).float().cpu()
+
+    def _glimpse_patches(self, pixels: Tensor) -> Tensor:
+        """Only the first blocks run: there, cuts stand out most."""
         tower = self.siglip.vision_model
-        tokens = tower.embeddings(self._normalise(pictures, self.config.glimpse_size), interpolate_pos_encoding=True)
+        tokens = tower.embeddings(pixels, interpolate_pos_encoding=True)
         for layer in tower.encoder.layers[: self.config.glimpse_layers]:
             tokens = layer(tokens, None)
-        return tokens.float().cpu()
+        return tokens
+
+    def _glimpse_class_token(self, pixels: Tensor) -> Tensor:
+        """SigLIP has no class token; its attention-pooled output plays that part."""
+        return self.siglip.vision_model(pixels, interpolate_pos_encoding=True).pooler_output[:, None]
+
+    def _glimpse_pixels(self, pixels: Tensor) -> Tensor:
+        return F.pixel_unshuffle(pixels, PIXEL_PATCH).flatten(2).transpose(1, 2)
 
     @torch.no_grad()
     def embed_pictures(self, pictures: Sequence[Tensor]) -> list[Look]:

@@ -1,6 +1,7 @@
 """The model with its LM head: loss, generation and loading."""
 
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -11,11 +12,23 @@ from transformers.modeling_utils import slice_logits_to_keep
 from transformers.utils import can_return_tuple
 
 from . import loading
+from .backbones import family_of
+from .backbones.components import finish_logits
 from .configuration import VideoScaffoldConfig, stored_config
 from .inputs import Visuals
 from .modeling import VideoScaffoldModel, VideoScaffoldPreTrainedModel
 
 IGNORED_LABEL = -100
+
+
+class UntrainedInterfaceWarning(UserWarning):
+    """The language model sees the video only through random weights."""
+
+
+def _share_of_batch(labels: Tensor, kwargs: dict[str, Any]) -> Tensor | float:
+    """Under gradient accumulation, the part of the whole batch's targets that these labels are."""
+    total = kwargs.get("num_items_in_batch")
+    return 1.0 if total is None else (labels[..., 1:] != IGNORED_LABEL).sum() / total
 
 
 class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, GenerationMixin):
@@ -33,12 +46,16 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
     """
 
     def __init__(
-        self, config: VideoScaffoldConfig, stock: PreTrainedModel | None = None, siglip: SiglipModel | None = None
+        self,
+        config: VideoScaffoldConfig,
+        backbone: PreTrainedModel | None = None,
+        lm_head: nn.Module | None = None,
+        siglip: SiglipModel | None = None,
     ) -> None:
         super().__init__(config)
-        text = config.get_text_config()
-        self.model = VideoScaffoldModel(config, stock.base_model if stock else None, siglip)
-        self.lm_head = stock.get_output_embeddings() if stock else nn.Linear(text.hidden_size, text.vocab_size, False)
+        if backbone is None or lm_head is None:
+            backbone, lm_head = family_of(config.vlm_config).build(config.vlm_config)
+        self.model, self.lm_head = VideoScaffoldModel(config, backbone, siglip), lm_head
         embeddings = self.get_input_embeddings()
         name = next(name for name, module in self.named_modules() if module is embeddings)
         self._tied_weights_keys = {"lm_head.weight": f"{name}.weight"}
@@ -61,6 +78,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         pixel_values_videos: Visuals | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
+        layer_residuals: Tensor | None = None,
         logits_to_keep: int | Tensor = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
@@ -73,13 +91,17 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             inputs_embeds,
             pixel_values_videos,
             use_cache=use_cache,
+            layer_residuals=layer_residuals,
             **kwargs,
         )
         logits = self.lm_head(slice_logits_to_keep(outputs.last_hidden_state, logits_to_keep))
+        logits = finish_logits(self.config.get_text_config(), logits)
         loss = None
         if labels is not None:
             labels = labels.masked_fill(labels == self.model.placeholder_id, IGNORED_LABEL)
             loss = self.loss_function(logits=logits, labels=labels, vocab_size=logits.shape[-1], **kwargs)
+            if outputs.balance_loss is not None:
+                loss = loss + self.config.balance_loss_weight * outputs.balance_loss * _share_of_batch(labels, kwargs)
         return CausalLMOutputWithPast(loss, logits, outputs.cache, outputs.hidden_states, outputs.attentions)
 
     @torch.no_grad()
@@ -87,10 +109,46 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         """As `GenerationMixin.generate`. Each video is watched once, however many beams or samples are drawn."""
         input_ids = kwargs.pop("input_ids", inputs)
         if (visuals := kwargs.pop("pixel_values_videos", None)) is not None:
-            spliced = self.model.embed_prompt(input_ids, kwargs.get("attention_mask"), visuals)
-            kwargs |= {"inputs_embeds": spliced.inputs_embeds, "attention_mask": spliced.attention_mask}
-            kwargs["position_ids"] = spliced.position_ids
-        return super().generate(input_ids if input_ids is None else input_ids.to(self.device), *args, **kwargs)
+            self.warn_if_untrained()
+            kwargs |= self.model.embed_prompt(input_ids, kwargs.get("attention_mask"), visuals)[0]
+        if input_ids is None:
+            return super().generate(None, *args, **kwargs)
+        # A placeholder added to a plain language model's tokenizer may have no logit for a repetition penalty to index.
+        known_ids = input_ids.to(self.device).clamp(max=self.get_input_embeddings().num_embeddings - 1)
+        output = super().generate(known_ids, *args, **kwargs)
+        sequences = getattr(output, "sequences", output)
+        sequences[:, : input_ids.shape[1]] = input_ids.repeat_interleave(len(sequences) // len(input_ids), 0)
+        return output
+
+    def prepare_inputs_for_generation(  # type: ignore[override]
+        self, input_ids: Any, inputs_embeds: Tensor | None = None, layer_residuals: Tensor | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        inputs = super().prepare_inputs_for_generation(input_ids, inputs_embeds=inputs_embeds, **kwargs)
+        return {**inputs, "layer_residuals": layer_residuals} if kwargs.get("is_first_iteration") else inputs
+
+    def warn_if_untrained(self) -> None:
+        if self.model.interface.is_untrained:
+            message = f"This model's {self.config.interface} interface is untrained, so its answers ignore the video."
+            warnings.warn(f"{message} Fine-tune it first.", UntrainedInterfaceWarning, stacklevel=3)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        if getattr(self, "is_quantized", False) and not hasattr(self.config, "quantization_config"):
+            raise ValueError(
+                "A stock backbone that was quantised while loading cannot be saved. Save it unquantised, and pass"
+                " quantization_config when you load that checkpoint."
+            )
+        super().save_pretrained(save_directory, *args, **kwargs)
+
+    @classmethod
+    def from_components(
+        cls, vision_model: str | os.PathLike[str], text_model: str | os.PathLike[str], **kwargs: Any
+    ) -> Any:
+        """Joins a CLIP, SigLIP, DINOv2 or ViT checkpoint to a causal LM through a new, untrained interface.
+
+        Keywords may name a `preset` or any setting of the config. The others go to the LM's `from_pretrained`.
+        """
+        loading.suit_hardware(kwargs)
+        return loading.load_components(cls, os.fspath(vision_model), os.fspath(text_model), kwargs)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]

@@ -15,3 +15,8 @@ def best_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return torch.float16
+
+
+def device_of(model: torch.nn.Module) -> torch.device:
+    """Where the model's first weights that are not offloaded are."""
+    return next((weights.device for weights in model.parameters() if not weights.is_meta), torch.device("meta"))

@@ -1,13 +1,15 @@
 """What is remembered of one video. Modules hold weights only; all of a stream's state is here."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
+from .bank import Bank
 from .keyframes import Keyframes, Look
+from .qformer import QFormerState
 
 OBJECT_BYTES = 1000  # what Python and torch spend on a small object and its tensor
 
@@ -45,6 +47,12 @@ class Moment(Timed):
     def embedding(self) -> Tensor:
         return self.look.whole
 
+    summary = coarse = fine = embedding  # as a member of an event, a frame sums up to itself
+
+    @property
+    def essential_seconds(self) -> float:
+        return self.start_seconds
+
     @property
     def size_bytes(self) -> int:
         return len(self.picture) + self.look.whole.nbytes + self.look.regions.nbytes + 2 * OBJECT_BYTES
@@ -65,19 +73,35 @@ class Event(Timed):
 
 
 class FeatureCache:
-    """The backbone's tokens for the moments read last, by their start. Threads may share it."""
+    """The backbone's tokens for the moments read last. Threads may share it."""
 
     def __init__(self) -> None:
-        self._tokens: dict[float, Tensor] = {}
+        self._tokens: dict[Hashable, Tensor] = {}
 
-    def get(self, seconds: float) -> Tensor | None:
-        return self._tokens.get(seconds)
+    def get(self, key: Hashable) -> Tensor | None:
+        return self._tokens.get(key)
 
-    def keep(self, tokens: dict[float, Tensor], limit_bytes: float) -> None:
+    def keep(self, tokens: dict[Hashable, Tensor], limit_bytes: float) -> None:
         entries = [*((key, value) for key, value in self._tokens.items() if key not in tokens), *tokens.items()]
         while sum(value.nbytes for _, value in entries) > limit_bytes:
             del entries[0]
         self._tokens = dict(entries)
+
+
+class Summary(NamedTuple):
+    """The Q-Former's state after the level-1 events between two times."""
+
+    start_seconds: float
+    end_seconds: float
+    state: QFormerState
+
+    @property
+    def banks(self) -> list[Bank | None]:
+        return [self.state.visual, *self.state.queries, self.state.outputs]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(bank.entries.nbytes + bank.counts.nbytes for bank in self.banks if bank)
 
 
 @dataclass
@@ -88,6 +112,7 @@ class VideoMemory:
         events: For each level, the finished events.
         openings: For each level, the start and the errors of the event that is still going on.
         glimpses: The last frames' patch tokens, from which level 1 predicts.
+        reading_size: The height and width at which the backbone reads this video.
         is_live: More frames may come.
         reserved_bytes: The part of the budget that the memory's owner uses, as for subtitles.
         stored_bytes: The size of the moments and the events.
@@ -99,6 +124,8 @@ class VideoMemory:
     glimpses: list[Tensor] = field(default_factory=list)
     keyframes: Keyframes = field(default_factory=Keyframes)
     features: FeatureCache = field(default_factory=FeatureCache)
+    summary: Summary | None = None
+    reading_size: tuple[int, int] | None = None
     is_live: bool = True
     reserved_bytes: int = 0
     stored_bytes: int = 0
@@ -124,13 +151,22 @@ class Recollection:
     Attributes:
         moments: The frames to read, in order of time.
         evidence: The spans that they stand for, the best match first.
+        events: The level-1 events in the question's window, for the Q-Former.
         overview_scenes: If the frames are an overview of the video, how many level-1 events they come from.
     """
 
     moments: list[Moment]
     evidence: list[Span]
     memory: VideoMemory
+    events: Sequence[Event]
     overview_scenes: int = 0
+
+    @classmethod
+    def of(cls, memory: VideoMemory, moment: Moment) -> "Recollection":
+        """One frame on its own."""
+        start, end = moment.start_seconds, moment.end_seconds
+        event = Event(start, end, moment.errors, start, moment.embedding, moment.embedding, moment.embedding)
+        return cls([moment], [Span(start, end)], replace(memory, summary=None), [event])
 
 
 T = TypeVar("T", bound=Timed)

@@ -1,29 +1,41 @@
 """The model: frames become events, a question recalls a few frames, and the backbone answers."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, Cache, PreTrainedModel, SiglipModel
+from transformers import Cache, PreTrainedModel, SiglipModel
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
 from .backbones import Piece, family_of
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
+from .hardware import device_of
 from .inputs import Footage, Query, Visual, Visuals
-from .memory import FEATURE_SHARE, Recollection, VideoMemory, index_at
-from .pictures import decompress, from_pixels
-from .recall import recall
+from .interface import Interface
+from .memory import Recollection, Span, VideoMemory, index_at
+from .moe import Routing, record_routing, upcycle_language_model
+from .pictures import from_pixels
+from .reading import Reader
+from .recall import recall, whole
 from .segmentation import EventSegmenter
-from .splicing import Spliced, embed_pieces, splice
+from .splicing import embed_pieces, splice
 from .watching import Watcher, finish
 from .windows import within
 
-READ_BATCH = 4
+
+@dataclass
+class VideoScaffoldOutput(BaseModelOutputWithPast):
+    """The language model's outputs, and with gradients on, the routers' balance loss and (mixtures, experts) usage."""
+
+    balance_loss: Tensor | None = None
+    expert_usage: Tensor | None = None
 
 
 class VideoScaffoldPreTrainedModel(PreTrainedModel):
@@ -34,7 +46,12 @@ class VideoScaffoldPreTrainedModel(PreTrainedModel):
     _supports_sdpa = True
     _supports_flash_attn = True
     _supports_attention_backend = True
-    _keep_in_fp32_modules_strict = ["segmenter", "consolidator", "neutral_directions"]  # noqa: RUF012
+    _keep_in_fp32_modules_strict = ["segmenter", "consolidator", "interface", "neutral_directions"]  # noqa: RUF012
+    _keep_in_fp32_modules = ["model.segmenter", "model.consolidator", "model.interface"]  # noqa: RUF012 (not quantised)
+
+    @property
+    def device(self) -> torch.device:
+        return device_of(self)
 
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
@@ -50,11 +67,16 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
     ) -> None:
         super().__init__(config)
         config.check()
-        self.family = family_of(config.vlm_config)
-        self.backbone = backbone or AutoModel.from_config(config.vlm_config)
-        self.event_encoder = EventEncoder(config, siglip)
-        self.segmenter = EventSegmenter(config, self.event_encoder.width)
-        self.consolidator = EventConsolidator(config, self.event_encoder.width)
+        vlm: Any = config.vlm_config
+        self.family = family_of(vlm)
+        self.backbone = backbone or self.family.build(vlm)[0]
+        self.event_encoder = encoder = EventEncoder(config, siglip)
+        self.segmenter = EventSegmenter(config, encoder.glimpse_width, encoder.width)
+        self.consolidator = EventConsolidator(config, encoder.width)
+        self.interface = Interface(config, encoder.width, vlm.vision_config.hidden_size, self.family.token_width(vlm))
+        if config.moe_location == "language_model":
+            width = config.get_text_config().hidden_size
+            upcycle_language_model(self.get_decoder(), width, config.num_experts, config.experts_per_token)
         self.post_init()
 
     def get_decoder(self) -> Any:
@@ -72,8 +94,13 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
 
     @property
     def watcher(self) -> Watcher:
-        reading_size = partial(self.family.reading_size, self.backbone)
-        return Watcher(self.config, self.event_encoder, self.segmenter, self.consolidator, reading_size)
+        reading_size = partial(self.family.reading_size, self.backbone.config)
+        modules = (self.event_encoder, self.segmenter, self.consolidator)
+        return Watcher(self.config, *modules, reading_size, self.reader.summarise)
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.config, self.family, self.backbone, self.interface)
 
     def watch(self, video: Footage) -> VideoMemory:
         memory, watcher = VideoMemory(), self.watcher
@@ -84,53 +111,55 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
     def recall(self, memory: VideoMemory, queries: Sequence[Query], cued_seconds: Sequence[float] = ()) -> Recollection:
         """Chooses frames for a conversation's questions, oldest first. Those at `cued_seconds` are read in any case."""
         tree = self.watcher.tree(memory)
+        visible = within(memory.moments, tree[0], queries[-1][1]) if queries else memory.moments
+        events = self.watcher.events_over(visible, tree[0])
+        if not (self.config.recall and self.config.shows_frames):
+            moments = sorted(whole(self.config, visible, tree), key=lambda moment: moment.start_seconds)
+            return Recollection(moments, [Span(visible[0].start_seconds, visible[-1].end_seconds)], memory, events)
+
         turns = [(within(memory.moments, tree[0], at), self.event_encoder.embed_queries(ids)) for ids, at in queries]
-        turns = turns or [(memory.moments, torch.zeros(1, self.event_encoder.width))]
-        visible = turns[-1][0]
+        turns = turns or [(visible, torch.zeros(1, self.event_encoder.width))]
         cued = [visible[index_at(visible, seconds)] for seconds in cued_seconds]
         chosen, is_overview = recall(self.config, tree, turns, cued, memory.is_live)
         moments = sorted(chosen, key=lambda moment: moment.start_seconds)
         scenes = {index_at(tree[0], moment.start_seconds) for moment in moments} if is_overview else ()
-        return Recollection(moments, list(dict.fromkeys(chosen.values())), memory, len(scenes))
-
-    def _encode(self, pictures: Sequence[Tensor]) -> list[Tensor]:
-        batches = (pictures[i : i + READ_BATCH] for i in range(0, len(pictures), READ_BATCH))
-        return [tokens for batch in batches for tokens in self.family.encode(self.backbone, batch)]
-
-    def _read(self, recollection: Recollection) -> list[Piece]:
-        memory, moments = recollection.memory, recollection.moments
-        known = {moment: memory.features.get(moment.start_seconds) for moment in moments}
-        fresh = iter(self._encode([decompress(moment.picture) for moment in moments if known[moment] is None]))
-        frames = {m.start_seconds: next(fresh).clone() if tokens is None else tokens for m, tokens in known.items()}
-        memory.features.keep(frames, FEATURE_SHARE * self.config.memory_budget_bytes)
-        return self.family.video_prompt(list(frames.values()), list(frames), memory.end_seconds)
+        return Recollection(moments, list(dict.fromkeys(chosen.values())), memory, events, len(scenes))
 
     def _read_every_frame(self, video: Footage) -> list[Piece]:
         frames, seconds = [], []
         for pixels, time in video:
-            frames += self._encode([from_pixels(pixels)])
+            frames += self.reader.encode([from_pixels(pixels)])
             seconds.append(time)
-            self.check_length(len(frames) * len(frames[0]))
+            self.check_length(len(frames) * frames[0].shape[:-1].numel())
         return self.family.video_prompt(frames, seconds, video.end_seconds)
 
     def _pieces(self, item: Visual, watched: dict[int, VideoMemory]) -> list[Piece]:
+        if isinstance(item, np.ndarray) and self.config.shows_frames:
+            return self.family.still_prompt(self.reader.encode([from_pixels(item)])[0])
         if isinstance(item, np.ndarray):
-            return self.family.still_prompt(self._encode([from_pixels(item)])[0])
+            self.watcher.observe(memory := VideoMemory(), [self.watcher.glance(item, 0.0)])
+            item = self.recall(memory, [])
         if isinstance(item, Recollection):
-            return self._read(item)
+            return self.reader.read(item)
         if not self.config.consolidate:
             return self._read_every_frame(item.video)
         if id(item.video) not in watched:
             watched[id(item.video)] = self.watch(item.video)
-        return self._read(self.recall(watched[id(item.video)], item.queries))
+        return self.reader.read(self.recall(watched[id(item.video)], item.queries))
 
     def check_length(self, tokens: int) -> None:
-        limit = self.config.get_text_config().max_position_embeddings
+        limit = getattr(self.config.get_text_config(), "max_position_embeddings", tokens)
         if tokens > limit:
             raise ValueError(f"The prompt needs at least {tokens} tokens, and the language model takes {limit}.")
 
-    def embed_prompt(self, input_ids: Tensor, attention_mask: Tensor | None, visuals: Visuals) -> Spliced:
-        """Watches, recalls and reads each video, and puts its tokens in its placeholder's place."""
+    def embed_prompt(
+        self, input_ids: Tensor, attention_mask: Tensor | None, visuals: Visuals
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Watches, recalls and reads each video, and puts its tokens in its placeholder's place.
+
+        Returns:
+            The inputs to run this model on instead, and where each of `input_ids` stands among them.
+        """
         embed = self.get_input_embeddings()
         input_ids = input_ids.to(embed.weight.device)
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask.to(input_ids.device)
@@ -140,9 +169,13 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         self.check_length(int(mask.sum(-1).max()))
         watched: dict[int, VideoMemory] = {}
         videos = [embed_pieces(self._pieces(item, watched), visuals.tokenize, embed) for item in visuals.items]
-        spliced = splice(embed(input_ids), mask, is_placeholder, videos)
-        self.check_length(spliced.attention_mask.shape[1])
-        return spliced
+        rows, mask, origins = splice(embed(input_ids.masked_fill(is_placeholder, 0)), mask, is_placeholder, videos)
+        self.check_length(mask.shape[1])
+        return {**self.family.decoder_inputs(self.backbone.config, rows, mask), "attention_mask": mask}, origins
+
+    def _decode(self, layer_residuals: Tensor | None = None, **inputs: Any) -> Any:
+        options = {} if layer_residuals is None else self.family.decoder_options(layer_residuals)
+        return self.get_decoder()(**{**inputs, **options, "return_dict": True})
 
     def forward(
         self,
@@ -153,24 +186,34 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         inputs_embeds: Tensor | None = None,
         pixel_values_videos: Visuals | None = None,
         **kwargs: Any,
-    ) -> BaseModelOutputWithPast:
-        decoder = partial(self.get_decoder(), cache=cache, **{**kwargs, "return_dict": True})
-        if pixel_values_videos is None:
-            _check_mask_covers_cache(attention_mask, cache)
-            return decoder(input_ids, attention_mask, position_ids, inputs_embeds=inputs_embeds)
-        if input_ids is None or (cache is not None and cache.get_seq_length()):
-            raise ValueError("pixel_values_videos needs the whole prompt as input_ids, and no filled cache.")
+    ) -> VideoScaffoldOutput:
+        inputs: dict[str, Any] = {
+            "input_ids": input_ids,
+            "attention_mask": attention_mask,
+            "position_ids": position_ids,
+            "inputs_embeds": inputs_embeds,
+        }
+        origins = None
+        with record_routing(self) if torch.is_grad_enabled() else nullcontext(Routing()) as routing:
+            if pixel_values_videos is None:
+                _check_mask_covers_cache(attention_mask, cache)
+            elif input_ids is None or (cache is not None and cache.get_seq_length()):
+                raise ValueError("pixel_values_videos needs the whole prompt as input_ids, and no filled cache.")
+            else:
+                inputs, origins = self.embed_prompt(input_ids, attention_mask, pixel_values_videos)
+            outputs = self._decode(**(kwargs | inputs), cache=cache)
+        return VideoScaffoldOutput(
+            last_hidden_state=_gather(outputs.last_hidden_state, origins),
+            cache=outputs.get("cache"),
+            hidden_states=outputs.hidden_states and tuple(_gather(states, origins) for states in outputs.hidden_states),
+            attentions=outputs.get("attentions"),
+            balance_loss=routing.balance_loss(),
+            expert_usage=routing.usage(),
+        )
 
-        embeds, mask, positions, origins = self.embed_prompt(input_ids, attention_mask, pixel_values_videos)
-        outputs = decoder(inputs_embeds=embeds, attention_mask=mask, position_ids=positions)
-        outputs.last_hidden_state = _gather(outputs.last_hidden_state, origins)
-        if outputs.hidden_states:
-            outputs.hidden_states = tuple(_gather(states, origins) for states in outputs.hidden_states)
-        return outputs
 
-
-def _gather(states: Tensor, origins: Tensor) -> Tensor:
-    return states.take_along_dim(origins[..., None].to(states.device), dim=1)
+def _gather(states: Tensor, origins: Tensor | None) -> Tensor:
+    return states if origins is None else states.take_along_dim(origins[..., None].to(states.device), dim=1)
 
 
 def _check_mask_covers_cache(mask: Tensor | None, cache: Cache | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 JPEG_QUALITY = 90
@@ -33,10 +33,12 @@ def decompress(data: bytes) -> Tensor:
 def normalise(
     pictures: Sequence[Tensor],
     size: tuple[int, int],
-    like: Tensor,
+    tower: nn.Module,
     mean: Sequence[float] = (0.5,),
     std: Sequence[float] = (0.5,),
 ) -> Tensor:
-    """A vision tower's input, on the device and in the dtype of `like`."""
-    batch = torch.stack([resize(picture, size) for picture in pictures]).to(like.device) / 255
+    """A vision tower's input, on its device and in its dtype."""
+    like = next(weights for weights in tower.parameters() if weights.is_floating_point())
+    device = "cpu" if like.is_meta else like.device  # an offloaded tower's hooks move their own inputs
+    batch = torch.stack([resize(picture, size) for picture in pictures]).to(device) / 255
     return ((batch - batch.new_tensor(mean)[:, None, None]) / batch.new_tensor(std)[:, None, None]).to(like.dtype)

@@ -124,8 +124,13 @@ def recall(
         plain += sorted(
             [*whole(config, moments, tree), *(moments[-1:] if is_live else ())], key=lambda m: m.start_seconds
         )
-    for moment in plain:
-        chosen.setdefault(moment, Span(moment.start_seconds, moment.end_seconds))
+    chosen |= _on_their_own([moment for moment in plain if moment not in chosen])
     for moments, queries in reversed(earlier):
-        chosen = {**chosen, **pointed(config, moments, tree[0], queries), **chosen}
+        before = pointed(config, moments, tree[0], queries)
+        before = before or _on_their_own(whole(config, moments, tree) if _is_clip(config, moments) else [])
+        chosen, is_overview = {**before, **chosen} if is_overview else {**chosen, **before}, is_overview and not before
     return chosen, is_overview
+
+
+def _on_their_own(moments: Sequence[Moment]) -> dict[Moment, Span]:
+    return {moment: Span(moment.start_seconds, moment.end_seconds) for moment in moments}

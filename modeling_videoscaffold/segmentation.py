@@ -28,11 +28,12 @@ class Level(nn.Module):
     shot is no surprise to them.
     """
 
-    def __init__(self, config: VideoScaffoldConfig, width: int, level: int) -> None:
+    def __init__(self, config: VideoScaffoldConfig, widths: Sequence[int]) -> None:
+        """`widths` are those of the tokens at each level up to this one."""
         super().__init__()
-        self.level = level
+        self.level, width = len(widths), widths[-1]
         self.abstraction = Correction(config.history_length * width, width, config.correction_size)
-        self.predictor = Correction(level * width, width, config.correction_size)
+        self.predictor = Correction(sum(widths), width, config.correction_size)
 
     def abstract(self, history: Tensor) -> Tensor:
         """Φ: (..., history, tokens, width) -> (..., tokens, width)."""
@@ -42,16 +43,16 @@ class Level(nn.Module):
     def forward(self, history: Tensor, below: Sequence[Tensor] = ()) -> tuple[Tensor, Tensor]:
         """This level's abstraction, and Ψ's prediction from it and from the abstractions of the levels below."""
         own = self.abstract(history)
-        seen = [*(z.mean(-2, keepdim=True).expand_as(own) for z in below), own]
+        seen = [*(z.mean(-2, keepdim=True).expand(*own.shape[:-1], -1) for z in below), own]
         return own, own + self.predictor(torch.cat(seen, -1))
 
 
 class EventSegmenter(nn.Module):
     """The predictors of all levels. Level 1 works on frames' patch tokens, the others on consolidated events."""
 
-    def __init__(self, config: VideoScaffoldConfig, width: int) -> None:
+    def __init__(self, config: VideoScaffoldConfig, glimpse_width: int, width: int) -> None:
         super().__init__()
-        self.levels = nn.ModuleList(Level(config, width, level) for level in range(1, config.num_levels + 1))
+        self.levels = nn.ModuleList(Level(config, [glimpse_width, *[width] * i]) for i in range(config.num_levels))
 
     def forward(self, history: Tensor, actual: Tensor, below: Sequence[Tensor] = ()) -> tuple[Tensor, Tensor]:
         """The abstraction and the prediction error at the level above those in `below`.

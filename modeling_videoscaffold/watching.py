@@ -13,7 +13,7 @@ from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
 from .forgetting import fold
-from .memory import KEYFRAME_SHARE, STORED_SHARE, Event, Moment, Timed, VideoMemory, starting_in
+from .memory import KEYFRAME_SHARE, STORED_SHARE, Event, Moment, Timed, VideoMemory, index_at, starting_in
 from .pictures import compress, decompress, from_pixels, resize
 from .segmentation import EventSegmenter, last_received
 
@@ -29,6 +29,7 @@ class Glance(NamedTuple):
     seconds: float
     thumbnail: Tensor
     picture: bytes
+    reading_size: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,14 @@ class Watcher:
     segmenter: EventSegmenter
     consolidator: EventConsolidator
     reading_size: Callable[[int, int], tuple[int, int]]
+    summarise: Callable[[VideoMemory], None]
 
     def glance(self, pixels: np.ndarray, seconds: float) -> Glance:
         picture = from_pixels(pixels)
         size = self.reading_size(*pixels.shape[:2])
         if math.prod(size) < math.prod(pixels.shape[:2]):
             picture = resize(picture, size)
-        return Glance(seconds, resize(picture, (self.config.glimpse_size,) * 2), compress(picture))
+        return Glance(seconds, resize(picture, (self.config.glimpse_size,) * 2), compress(picture), size)
 
     def watch(self, frames: Iterable[tuple[np.ndarray, float]], observe: Callable[[Sequence[Glance]], None]) -> None:
         """Hands `observe` the frames' glances, a chunk at a time."""
@@ -71,7 +73,7 @@ class Watcher:
         errors = error_tensor.tolist()
 
         is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
-        memory.is_live = True
+        memory.is_live, memory.reading_size = True, memory.reading_size or glances[0].reading_size
         budget, keyframes = self.config.memory_budget_bytes, replace(memory.keyframes)
         assigned = keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold, KEYFRAME_SHARE * budget)
         new = [(keyframe, glance) for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new]
@@ -86,8 +88,10 @@ class Watcher:
             moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.look, is_new)
             self._append(memory, moment, abstraction)
             memory.stored_bytes += moment.size_bytes
-            if memory.stored_bytes > limit:
-                fold(memory, limit)
+            if not torch.is_grad_enabled() or memory.stored_bytes > limit:  # training waits, to keep the gradients
+                self.summarise(memory)
+            if memory.stored_bytes > (room := limit - (memory.summary.size_bytes if memory.summary else 0)):
+                fold(memory, room)
         memory.glimpses = [glimpse.clone() for glimpse in received[-length:]]
 
     def _append(self, memory: VideoMemory, moment: Moment, abstraction: Tensor) -> None:
@@ -120,21 +124,24 @@ class Watcher:
         self, moments: Sequence[Moment], events: Sequence[Sequence[Event]], level: int, opening: Timed, end: float
     ) -> Event:
         """The event from `opening` to `end` at `level`, counted from 0."""
-        members: Sequence[Timed]
-        if level == 0:
-            members = frames = starting_in(moments, opening.start_seconds, end)
-            tokens, summaries = torch.stack([frame.embedding for frame in frames]), None
-            anchors = [(frame.start_seconds, frame.embedding) for frame in frames]
-        else:
-            members = children = starting_in(events[level - 1], opening.start_seconds, end)
-            tokens = torch.stack([child.coarse for child in children])
-            summaries = torch.stack([child.summary for child in children])
-            anchors = [(child.essential_seconds, child.fine) for child in children]
-        errors = torch.tensor([member.errors[level] for member in members])
-        weights = torch.tensor([member.length_seconds for member in members])
-        essential, summary, coarse = self.consolidator(tokens, errors, weights, summaries)
-        essential_seconds, fine = anchors[essential]
-        return Event(opening.start_seconds, end, opening.errors, essential_seconds, summary, coarse, fine)
+        below: Sequence[Moment | Event] = events[level - 1] if level else moments
+        members = starting_in(below, opening.start_seconds, end)
+        index, summary, coarse = self.consolidator(members, members, level)
+        essential = members[index]
+        return Event(
+            opening.start_seconds, end, opening.errors, essential.essential_seconds, summary, coarse, essential.fine
+        )
+
+    def events_over(self, moments: Sequence[Moment], events: Sequence[Event]) -> list[Event]:
+        """The level-1 events of a window's moments. One that reaches outside is consolidated from the inside only."""
+        start, end = moments[0].start_seconds, moments[-1].end_seconds
+        inside = list(events[index_at(events, start) : index_at(events, moments[-1].start_seconds) + 1])
+        for index in {0, len(inside) - 1}:
+            event = inside[index]
+            if event.start_seconds < start or event.end_seconds > end:
+                opening = Timed(max(start, event.start_seconds), end, event.errors)
+                inside[index] = self._consolidate(moments, [], 0, opening, min(end, event.end_seconds))
+        return inside
 
     def tree(self, memory: VideoMemory) -> list[list[Event]]:
         """Every level's events, with those still going on consolidated as they stand. The memory is not changed."""

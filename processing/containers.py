@@ -3,14 +3,16 @@
 import io
 import os
 import shutil
+import string
 import tempfile
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import urlsplit
-from urllib.request import urlopen
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.request import Request, urlopen
 
 import av
 from av.container import InputContainer
@@ -52,11 +54,20 @@ class _OneWay:
         return self.head.read(size) or self.read_rest(size)
 
 
+def _request(address: str) -> Request:
+    parts = urlsplit(address)
+    credentials, _, host = parts.netloc.rpartition("@")
+    request = Request(quote(parts._replace(netloc=host).geturl(), safe=string.punctuation))
+    if credentials:
+        request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}")
+    return request
+
+
 def _open_file(source: Encoded, timeout_seconds: float, stack: ExitStack) -> Any:
     if isinstance(source, bytes):
         return io.BytesIO(source)
     if is_address(source):
-        return stack.enter_context(urlopen(str(source), timeout=timeout_seconds))
+        return stack.enter_context(urlopen(_request(str(source)), timeout=timeout_seconds))
     if isinstance(source, str | os.PathLike):
         return stack.enter_context(Path(source).open("rb"))
     return source

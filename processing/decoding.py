@@ -16,6 +16,7 @@ from .errors import DamagedVideoWarning, VideoError, check_picture_size
 from .sampling import Frame, Pending, Pixels
 
 FALLBACK_RATE = 25
+THUMBNAIL_SIDE = 128
 MAX_STEP_BACK_SECONDS = 1.0  # further back than this, the clock has restarted, as in recordings joined end to end
 MISSING_TAIL_SECONDS = 1.0
 TS_LEAD_SECONDS = 10.0  # a transport stream has no index, so a seek does not land on a keyframe
@@ -102,7 +103,7 @@ def decode(container: InputContainer, name: str, size_bytes: int | None = None) 
 
 
 def decode_between(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
-    """For each span of seconds, the frames from its start to its end, found by seeking. Empty where seeking fails."""
+    """For each span of seconds, small copies of its frames, found by seeking. Empty where seeking fails."""
     stream, reformatter = video_stream(container, name), VideoReformatter()
     first = next(_decode_past_damage(container, stream, set()), None)
     for start, end in spans:
@@ -115,5 +116,7 @@ def decode_between(container: InputContainer, name: str, spans: Sequence[tuple[f
                     if frame.pts is None or (seconds := round(frame.time - first.time, 6)) > end:
                         break
                     if seconds >= start:
-                        frames.append(Frame(to_pixels(frame, stream, reformatter, name), seconds))
+                        pixels = to_pixels(frame, stream, reformatter, name)
+                        stride = max(1, min(pixels.shape[:2]) // THUMBNAIL_SIDE)
+                        frames.append(Frame(pixels[::stride, ::stride].copy(), seconds))
         yield frames if frames and frames[0].seconds == start else []

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from threading import Event
 from typing import Any
 
@@ -57,6 +58,12 @@ class LiveVideo:
             self.video.check()
         self.stop = Event()
 
+    @property
+    def patience_seconds(self) -> float | None:
+        """How long a silence means that the source is lost. A file is never silent, though its picture may stand."""
+        is_local = self.video and (self.video.can_seek or isinstance(self.video.source, list))
+        return None if is_local else self.timeout_seconds + 1 / self.fps
+
     @contextmanager
     def _open(self) -> Iterator[InputContainer]:
         patience = 2 * self.timeout_seconds + 1 / self.fps  # only frees the connection: the follower notices a stall
@@ -81,7 +88,7 @@ class LiveVideo:
             yield from self.video
             return
         with self._open() as container:
-            for frame in sample(decode(container, self.name), self.fps):
+            for frame in sample(takewhile(lambda _: not self.stop.is_set(), decode(container, self.name)), self.fps):
                 yield Frame(frame.load(), frame.seconds)
             if not self.video and not container.duration:
                 raise ConnectionError(f"{self.name} stopped sending.")
@@ -89,7 +96,7 @@ class LiveVideo:
     def __iter__(self) -> Iterator[Frame]:
         began = time.monotonic()  # before connecting, so that a truly live source is never held back
         for frame in self._frames():
-            early_seconds = began + frame.seconds - time.monotonic() if _camera(self.source) is None else 0
+            early_seconds = began + frame.seconds - time.monotonic() if self.video else 0
             if self.stop.wait(max(0, early_seconds)):
                 return
             yield frame

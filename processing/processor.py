@@ -17,7 +17,7 @@ from transformers import (
     SiglipTokenizer,
 )
 
-from .chat_formats import CHAT_FORMATS
+from .chat_formats import CHAT_FORMATS, COMPONENTS
 from .messages import Message, group_media, media_of, text_of, without_media
 from .questions import Question
 from .sampling import check_rate
@@ -62,6 +62,22 @@ class VideoBatch:
         return f"VideoBatch({len(self.items)} items)"
 
 
+def _download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: kwargs[key] for key in DOWNLOAD_OPTIONS if key in kwargs}
+
+
+def _recall_tokenizer(kwargs: Mapping[str, Any]) -> PreTrainedTokenizerBase:
+    name = kwargs.get("event_encoder", DEFAULT_EVENT_ENCODER)
+    return SiglipTokenizer.from_pretrained(name, **_download_options(kwargs))
+
+
+def _template(family: str, tokenizer: Any, processor_template: str | None = None) -> str:
+    """LLaVA's template belongs to its processor; its tokenizer's is the bare language model's."""
+    own = processor_template if family == "llava" else processor_template or tokenizer.chat_template
+    adds_bos = tokenizer.bos_token_id in tokenizer.encode("")
+    return CHAT_FORMATS[family].template(own, "{{ bos_token }}" if adds_bos else "")
+
+
 class VideoScaffoldProcessor(ProcessorMixin):
     """Tokenises chats for the language model and questions for recall, and opens their videos.
 
@@ -86,20 +102,19 @@ class VideoScaffoldProcessor(ProcessorMixin):
     ) -> None:
         if format_version > FORMAT_VERSION:
             raise ValueError(f"This processor has format version {format_version}. Upgrade videoscaffold to read it.")
-        if family not in CHAT_FORMATS:
-            raise ValueError(
-                f"VideoScaffold cannot wrap a model of type {family!r}. It supports: {', '.join(CHAT_FORMATS)}."
-            )
         check_rate("fps", fps)
         self.family, self.fps, self.format_version = family, fps, format_version
         tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = "left"
-        super().__init__(tokenizer, recall_tokenizer, chat_template=chat_template or CHAT_FORMATS[family].template)
+        if CHAT_FORMATS[family].placeholder not in tokenizer.get_added_vocab():
+            tokenizer.add_tokens([CHAT_FORMATS[family].placeholder], special_tokens=True)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        super().__init__(tokenizer, recall_tokenizer, chat_template=chat_template or _template(family, tokenizer))
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:  # type: ignore[override]
         """Loads a VideoScaffold checkpoint's processor, or makes one for a stock backbone."""
         name = pretrained_model_name_or_path
-        options = {key: kwargs[key] for key in DOWNLOAD_OPTIONS if key in kwargs}
+        options = _download_options(kwargs)
         place = {key: kwargs[key] for key in ("revision", "subfolder") if kwargs.get(key)}
         settings = {key: kwargs[key] for key in ("fps", "chat_template") if key in kwargs}
         stored, _ = cls.get_processor_dict(name, **options, **place)
@@ -108,11 +123,20 @@ class VideoScaffoldProcessor(ProcessorMixin):
         config = AutoConfig.from_pretrained(name, **options, **place)
         if config.model_type == "videoscaffold":
             raise OSError(f"{name} holds a VideoScaffold model but no processor. Save the processor there too.")
-        recall_tokenizer = SiglipTokenizer.from_pretrained(
-            kwargs.get("event_encoder", DEFAULT_EVENT_ENCODER), **options
-        )
+        if config.model_type not in CHAT_FORMATS:
+            supported = ", ".join(family for family in CHAT_FORMATS if family != COMPONENTS)
+            raise ValueError(
+                f"VideoScaffold cannot wrap a model of type {config.model_type!r}. It supports: {supported}."
+            )
         tokenizer = AutoTokenizer.from_pretrained(name, config=config, **options, **place)
-        return cls(tokenizer, recall_tokenizer, family=config.model_type, **settings)
+        settings.setdefault("chat_template", _template(config.model_type, tokenizer, stored.get("chat_template")))
+        return cls(tokenizer, _recall_tokenizer(kwargs), family=config.model_type, **settings)
+
+    @classmethod
+    def from_components(cls, text_model: str | os.PathLike[str], fps: float = 1, **kwargs: Any) -> Any:
+        """The processor for a model that `from_components` built around this language model."""
+        tokenizer = AutoTokenizer.from_pretrained(text_model, **_download_options(kwargs))
+        return cls(tokenizer, _recall_tokenizer(kwargs), family=COMPONENTS, fps=fps)
 
     @property
     def model_input_names(self) -> list[str]:
@@ -181,9 +205,10 @@ class VideoScaffoldProcessor(ProcessorMixin):
         turns = [re.findall(chat_format.user_turn, prompt, re.DOTALL) or [prompt] for prompt in texts]
         said = [[turn.replace(chat_format.placeholder, "") for turn in chat] for chat in turns]
         fps = kwargs.pop("fps", self.fps)
-        encoded = self.tokenizer(
-            texts, **{"padding": True, "return_tensors": "pt", "add_special_tokens": False, **kwargs}
-        )
+        with _TOKENIZER_LOCK:
+            encoded = self.tokenizer(
+                texts, **{"padding": True, "return_tensors": "pt", "add_special_tokens": False, **kwargs}
+            )
         return self._with_media(encoded, [[(kind, source) for source in group] for group in groups], said, fps)
 
     def _with_media(

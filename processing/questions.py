@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .times import Window, window_in
+from .times import Window
+from .wording import window_in
 
 LETTERS = string.ascii_uppercase
 LABEL_SERIES = (LETTERS, string.ascii_lowercase, [str(number) for number in range(1, len(LETTERS) + 1)])
@@ -15,6 +16,7 @@ OPTION_CHARACTERS = 90
 
 _OPTIONS_HEADING = re.compile(r"\s*\b(options|choices)\s*:\s*$", re.IGNORECASE)
 _QUESTION_HEADING = re.compile(r"^\s*question\s*:\s*", re.IGNORECASE)
+_CHOOSING = re.compile(r"\b(options|choices|which|choose|select|pick)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.?!。\uff1f\uff01])\s+|\n+")
 _BULLET = re.compile(r"^[ \t]*[-*•][ \t]+(.+?)\s*$", re.MULTILINE)
 
@@ -35,7 +37,7 @@ class Question:
 
     @property
     def window(self) -> Window:
-        return self.given_window or window_in(self.stem)
+        return self.given_window or window_in(self.stem)._replace(is_tentative=True)
 
     @classmethod
     def parse(cls, text: str, options: Sequence[str] | None = None) -> "Question":
@@ -83,6 +85,11 @@ def _stem(text: str) -> str:
     return _QUESTION_HEADING.sub("", _OPTIONS_HEADING.sub("", text)).strip()
 
 
+def _asks_to_choose(lead: str, or_any_question: bool = False) -> bool:
+    """Whether the list after `lead` holds answers, and not points to cover or instructions."""
+    return bool(_CHOOSING.search(lead)) or (or_any_question and lead.rstrip().endswith("?"))
+
+
 def _labelled_options(text: str) -> Question | None:
     """Finds "A. x B. y", "(a) x (b) y", "1) x 2) y" and the like, after a question."""
     for series in LABEL_SERIES:
@@ -102,8 +109,8 @@ def _labelled_options(text: str) -> Question | None:
         options[-1] = options[-1].split("\n")[0].rstrip("? ")  # a further line is an instruction
         options = [re.sub(r"[\s,;]*(\bor)?\s*$", "", option) for option in options]
         stem = _stem(text[: marks[0].start()])
-        is_task_list = (series[0] == "1" and "?" not in stem) or any(option.endswith("?") for option in options)
-        if stem and all(options) and not is_task_list:
+        is_choice = series is LETTERS or _asks_to_choose(text[: marks[0].start()], or_any_question=True)
+        if stem and all(options) and is_choice and not any(option.endswith("?") for option in options):
             return Question(stem, tuple(options), tuple(series[: len(marks)]))
     return None
 
@@ -112,5 +119,7 @@ def _bulleted_options(text: str) -> Question | None:
     bullets = list(_BULLET.finditer(text))
     if not 2 <= len(bullets) <= len(LETTERS) or any(bullet[1].endswith("?") for bullet in bullets):
         return None
-    stem = _stem(text[: bullets[0].start()])
-    return Question(stem, tuple(bullet[1] for bullet in bullets)) if stem.endswith("?") else None
+    lead = text[: bullets[0].start()]
+    return (
+        Question(_stem(lead), tuple(bullet[1] for bullet in bullets)) if _stem(lead) and _asks_to_choose(lead) else None
+    )

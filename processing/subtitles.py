@@ -32,6 +32,7 @@ class Line(NamedTuple):
 
 class Heard(NamedTuple):
     line: Line
+    shared_words: int
     coverage: float  # the share of the text's content words that the line holds
 
 
@@ -56,19 +57,19 @@ def read_subtitles(path: str | os.PathLike[str]) -> list[Line]:
     return sorted(line for line in lines if line.text)
 
 
-def _stems(text: str) -> set[str]:
+def _stems(text: str, length: int | None) -> set[str]:
     """Content words cut to their first letters. Chinese and Japanese count character by character."""
     words = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold())
-    return {word.removesuffix("s")[:STEM_LENGTH] for word in words if word not in STOP_WORDS}
+    return {word.removesuffix("s")[:length] for word in words if word not in STOP_WORDS}
 
 
-def search(lines: Sequence[Line], text: str, limit: int) -> list[Heard]:
+def search(lines: Sequence[Line], text: str, limit: int, stem_length: int | None = STEM_LENGTH) -> list[Heard]:
     """The lines that share most words with `text`, a rare word counting for more, best first."""
-    wanted = _stems(text)
-    shared = [(line, words) for line in lines if (words := wanted & _stems(line.text))]
+    wanted = _stems(text, stem_length)
+    shared = [(line, words) for line in lines if (words := wanted & _stems(line.text, stem_length))]
     counts = Counter(word for _, words in shared for word in words)
     shared.sort(key=lambda pair: -sum(math.log(1 + len(lines) / counts[word]) for word in sorted(pair[1])))
-    return [Heard(line, len(words) / len(wanted)) for line, words in shared[:limit]]
+    return [Heard(line, len(words), len(words) / len(wanted)) for line, words in shared[:limit]]
 
 
 def excerpt(lines: Sequence[Line], seconds: Sequence[float]) -> str:

@@ -1,5 +1,6 @@
 """One lazy reader for everything that users call a video."""
 
+import hashlib
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -25,12 +26,18 @@ def unwrap(source: Any) -> Any:
     return bytes(source) if isinstance(source, bytearray | memoryview) else source
 
 
+def undecoded(rows: Any) -> Any:
+    """A Dataset with its video column as paths or bytes, which needs no torchcodec. Other rows stay as they are."""
+    feature = (getattr(rows, "features", None) or {}).get("video")
+    return rows.cast_column("video", type(feature)(decode=False)) if getattr(feature, "decode", False) else rows
+
+
 def source_key(source: Any) -> Hashable:
     """Equal for two mentions of the same video."""
     source = unwrap(source)
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
-    return source if isinstance(source, bytes) else id(source)
+    return hashlib.sha256(source).digest() if isinstance(source, bytes) else id(source)
 
 
 class Video:
@@ -77,7 +84,7 @@ class Video:
             next(self._decoded())
 
     def between(self, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
-        """Every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
+        """Small copies of every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
         with open_container(self.source, self.name) as (container, _):
             yield from decode_between(container, self.name, spans)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from support import LAYERS, TINY_QFORMER
 from transformers import (
     AutoTokenizer,
     SiglipConfig,
@@ -23,7 +24,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +57,7 @@ def tiny_stock(tmp_path_factory):
 @pytest.fixture(scope="session")
 def load(tiny_stock, tiny_siglip):
     def load(**settings):
-        settings = {"event_encoder": tiny_siglip, "dtype": torch.float32, **settings}
+        settings = {"event_encoder": tiny_siglip, "dtype": torch.float32, **TINY_QFORMER, **settings}
         return VideoScaffoldForConditionalGeneration.from_pretrained(tiny_stock, **settings)
 
     return load

@@ -11,6 +11,14 @@ from torch.testing import assert_close
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = str(ROOT / "examples" / "sample.mp4")
+LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+TINY_QFORMER = {
+    "qformer_layers": 2,
+    "qformer_queries": 4,
+    "qformer_hidden_size": 32,
+    "qformer_heads": 2,
+    "qformer_intermediate_size": 64,
+}
 
 
 def scenes(*lengths, seed=0, size=64):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch
 from num2words import num2words
 from torch import Tensor, nn
 
@@ -15,14 +16,12 @@ class SmolVLM(Family):
     def language_model(self, backbone: Any) -> nn.Module:
         return backbone.text_model
 
-    def reading_size(self, backbone: Any, height: int, width: int) -> tuple[int, int]:
-        side = backbone.config.vision_config.image_size
-        return side, side
+    def patches(self, backbone: Any, pictures: Sequence[Tensor]) -> Sequence[Tensor]:
+        tower = backbone.vision_model
+        return tower(normalise(pictures, (tower.config.image_size,) * 2, tower)).last_hidden_state.unbind()
 
     def encode(self, backbone: Any, pictures: Sequence[Tensor]) -> Sequence[Tensor]:
-        tower = backbone.vision_model
-        pixels = normalise(pictures, (tower.config.image_size,) * 2, tower.embeddings.patch_embedding.weight)
-        return backbone.connector(tower(pixels).last_hidden_state).unbind()
+        return backbone.connector(torch.stack(list(self.patches(backbone, pictures)))).unbind()
 
     def still_prompt(self, tokens: Tensor) -> list[Piece]:
         return ["<fake_token_around_image><global-img>", tokens, "<fake_token_around_image>"]

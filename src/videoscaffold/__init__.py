@@ -6,6 +6,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from .following import SourceLostWarning
 from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration, VideoScaffoldModel
 from .modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from .modeling_videoscaffold.generation import UntrainedInterfaceWarning
 from .pipeline import VideoQAPipeline
 from .processing import DamagedVideoWarning, VideoError, VideoScaffoldProcessor
 from .stream import Stream
@@ -23,6 +24,7 @@ __all__ = [
     "DamagedVideoWarning",
     "SourceLostWarning",
     "Stream",
+    "UntrainedInterfaceWarning",
     "VideoError",
     "VideoQAPipeline",
     "VideoScaffoldConfig",

@@ -69,6 +69,7 @@ class Answerer:
         return {**encoded, "pixel_values_videos": VideoBatch([self.recalled], self.processor.tokenize)}
 
     def _next_logits(self, inputs: dict[str, Any], words: Sequence[str]) -> Tensor:
+        self.model.warn_if_untrained()
         with torch.no_grad():
             logits = self.model(**inputs, logits_to_keep=1, use_cache=False).logits[0, -1]
         return logits[last_ids(self.processor.tokenize, words)].float()
@@ -96,7 +97,7 @@ def caption(model: Any, processor: VideoScaffoldProcessor, memory: VideoMemory, 
     captions: list[str] = []
     for batch in (moments[i : i + CAPTION_BATCH] for i in range(0, len(moments), CAPTION_BATCH)):
         encoded = processor.encode_chats([_chat([CAPTION_PROMPT])] * len(batch), add_generation_prompt=True)
-        frames = VideoBatch([Recollection([moment], [], memory) for moment in batch], processor.tokenize)
+        frames = VideoBatch([Recollection.of(memory, moment) for moment in batch], processor.tokenize)
         sequences = model.generate(
             **encoded, pixel_values_videos=frames, max_new_tokens=CAPTION_TOKENS, do_sample=False
         )

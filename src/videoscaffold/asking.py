@@ -7,7 +7,7 @@ import torch
 
 from .answering import Answerer, NoLoops, Reply, as_span, caption
 from .locating import Found, lines_during
-from .modeling_videoscaffold.memory import Recollection, VideoMemory
+from .modeling_videoscaffold.memory import VideoMemory
 from .modeling_videoscaffold.windows import within
 from .processing import VideoScaffoldProcessor
 from .processing.questions import Question
@@ -15,8 +15,11 @@ from .processing.subtitles import Line, excerpt, search
 from .processing.times import clock
 
 HEARD_LINES = 3
-CUE_COVERAGE = 0.5  # a line with this share of the question's words has its frame read too
+CUE_COVERAGE = 0.5  # a line with this share of the question's words counts as evidence
+CUE_WORDS = 2  # and with this many, its frame is read instead of an overview
+TOLD_SPANS = 3
 NOTED_SCENES = 3
+NOTES_QUESTION = "What does each frame show?"
 LOOP_TOKENS = 7
 NOT_FOUND = "I did not find that in the video."
 
@@ -41,19 +44,21 @@ def answer(
             subtitles, within(memory.moments, model.model.watcher.tree(memory)[0], question.window)
         )
         heard = search(subtitles, question.stem, HEARD_LINES)
-    cued = [(line.start_seconds + line.end_seconds) / 2 for line, coverage in heard[:1] if coverage >= CUE_COVERAGE]
+    spoken = [found for found in heard[:1] if found.coverage >= CUE_COVERAGE]
+    cued = [(line.start_seconds + line.end_seconds) / 2 for line, words, _ in spoken if words >= CUE_WORDS]
     heard += [found for option in question.options for found in search(subtitles, option, 1)]
 
     recalled = model.model.recall(memory, processor.queries([*(turn.question for turn in history), question]), cued)
-    seconds = [*(line.start_seconds for line, _ in heard), *(moment.start_seconds for moment in recalled.moments)]
+    seconds = [*(found.line.start_seconds for found in heard), *(moment.start_seconds for moment in recalled.moments)]
     texts = [text for turn in history for text in (turn.question.prompt, turn.answer)]
-    notes = excerpt(subtitles, seconds)
     if recalled.overview_scenes >= NOTED_SCENES and not question.options:
-        notes = _scene_notes(model, processor, recalled) + notes
+        # Shown many scenes at once, a small model mixes them up and drops most. It does better after its own captions.
+        texts = [NOTES_QUESTION, " ".join(dict.fromkeys(caption(model, processor, memory, recalled.moments))), *texts]
         generate_kwargs.setdefault("logits_processor", [NoLoops(LOOP_TOKENS)])
-    texts.append(notes + question.prompt)
+    texts.append(excerpt(subtitles, seconds) + question.prompt)
 
     answerer, evidence = Answerer(model, processor, recalled), [as_span(*span) for span in recalled.evidence]
+    evidence += [as_span(found.line.start_seconds, found.line.end_seconds) for found in spoken]
     if not question.options:
         return {"answer": answerer.write(texts, **generate_kwargs), "evidence": evidence}
     choice = answerer.choose(texts, len(question.options))
@@ -62,15 +67,11 @@ def answer(
     return {"answer": text, "evidence": evidence, "choice": choice}
 
 
-def _scene_notes(model: Any, processor: VideoScaffoldProcessor, recalled: Recollection) -> str:
-    """A small model shown many scenes at once mixes them up and drops most. It does better from its own captions."""
-    captions = list(dict.fromkeys(caption(model, processor, recalled.memory, recalled.moments)))
-    lines = [f"Scene {number}: {text}\n" for number, text in enumerate(captions, 1)]
-    return f"The video includes these scenes.\n{''.join(lines)}\n"
-
-
-def tell_times(found: Sequence[Found]) -> Reply:
-    """The reply to a question that asks when."""
+def tell_times(found: Sequence[Found], which: str | None) -> Reply:
+    """The reply to a question that asks when, or when first or last."""
+    if found and which:
+        found = [(min if which == "first" else max)(found, key=lambda span: span["start"])]
+    found = found[:TOLD_SPANS]
     spans = " and ".join(f"from {clock(span['start'])} to {clock(span['end'])}" for span in found)
     evidence = [as_span(span["start"], span["end"]) for span in found]
     return {"answer": f"{spans.capitalize()}." if found else NOT_FOUND, "evidence": evidence}

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from .processing import Frame
 from .processing.live import LiveVideo
 
+RELEASE_SECONDS = 1.0
+
 
 class SourceLostWarning(UserWarning):
     """A live source failed or stalled. The stream keeps what it has seen."""
@@ -30,7 +32,8 @@ class Follower:
         self._is_read = False
         self._settled = threading.Event()  # the first frame is in, or none will come
         self._watching = threading.Thread(target=self._keep_watching, name="videoscaffold-watch", daemon=True)
-        threading.Thread(target=self._keep_reading, name="videoscaffold-read", daemon=True).start()
+        self._reading = threading.Thread(target=self._keep_reading, name="videoscaffold-read", daemon=True)
+        self._reading.start()
         self._watching.start()
         atexit.register(self.close)  # torch aborts if the interpreter ends under a running model
 
@@ -57,9 +60,8 @@ class Follower:
             self._changed.notify()
 
     def _take(self) -> Frame | None:
-        patience = self._source.timeout_seconds + 1 / self._source.fps
         with self._changed:
-            if not self._changed.wait_for(lambda: self._waiting or self._is_read, patience):
+            if not self._changed.wait_for(lambda: self._waiting or self._is_read, self._source.patience_seconds):
                 raise TimeoutError(f"{self._source.name} sent no frame for {self._source.timeout_seconds:g} s.")
             frame, self._waiting = self._waiting, None
         return frame
@@ -92,3 +94,4 @@ class Follower:
         self._source.stop.set()
         self._end_reading()
         self._watching.join()
+        self._reading.join(RELEASE_SECONDS)  # frees a camera; a stalled read is left to its own time-out

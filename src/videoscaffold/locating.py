@@ -11,7 +11,7 @@ from .modeling_videoscaffold import memory as remembered
 from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory, index_at
 from .modeling_videoscaffold.pictures import from_pixels
 from .modeling_videoscaffold.recall import find_matches, score_moments, span_of
-from .modeling_videoscaffold.windows import within
+from .modeling_videoscaffold.windows import ForgottenError, within
 from .processing import Frame, Video, VideoScaffoldProcessor
 from .processing.questions import Question
 from .processing.subtitles import Line, search
@@ -46,7 +46,10 @@ def locate(
 ) -> list[Found]:
     """Spans that show `text`, best first, then lines that say all of it."""
     events = model.model.watcher.tree(memory)[0]
-    moments = within(memory.moments, events, window)
+    try:
+        moments = within(memory.moments, events, window)
+    except ForgottenError:
+        return []
     scores = score_moments(
         moments, events, model.model.event_encoder.embed_queries(processor.query_ids(Question(text).queries))
     )
@@ -61,20 +64,20 @@ def locate(
                 return verdict
         if len(verdicts) == MAX_LOOKS:
             return False
-        answerer = Answerer(model, processor, Recollection([moment], [], memory))
+        answerer = Answerer(model, processor, Recollection.of(memory, moment))
         verdicts[moment] = answerer.agreement(f"Does this show {text}? Answer yes or no.") > 0
         return verdicts[moment]
 
-    matches = find_matches(moments, events, scores, floor, base, limit)
+    matches = find_matches(moments, events, scores, floor, base, limit + MAX_LOOKS)
     matches = [match for match in matches if scores[match.peak] >= CERTAIN_SCORE or is_shown(moments[match.peak])]
-    spans = [span_of(moments, match) for match in matches]
-    if video and video.can_seek and spans:
+    spans = [span_of(moments, match) for match in matches[:limit]]
+    if video and spans:
         spans = _refine(model, video, memory.moments, spans)
     found: list[Found] = [
         {**as_span(*span), "score": round(float(scores[match.peak]), 4), "source": "picture"}
-        for span, match in zip(spans, matches, strict=True)
+        for span, match in zip(spans, matches, strict=False)
     ]
-    for line, coverage in search(lines_during(subtitles, moments), text, limit):
+    for line, _, coverage in search(lines_during(subtitles, moments), text, limit, stem_length=None):
         if coverage == 1:
             found.append(
                 {**as_span(line.start_seconds, line.end_seconds), "score": POSSIBLE_SCORE, "source": "subtitles"}

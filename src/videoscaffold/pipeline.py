@@ -1,7 +1,6 @@
 """The "video-qa" task."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import Pipeline
@@ -13,13 +12,8 @@ from .modeling_videoscaffold.loading import wrap
 from .processing import Video, VideoScaffoldProcessor
 from .processing.containers import TIMEOUT_SECONDS
 from .processing.live import is_endless
-from .processing.questions import Question
-from .processing.subtitles import read_subtitles
-from .processing.times import window_between
-from .processing.video import source_key
+from .rows import Row, Rows
 from .stream import PathLike, Stream
-
-Row = Mapping[str, Any]
 
 
 class VideoQAPipeline(Pipeline):
@@ -41,11 +35,7 @@ class VideoQAPipeline(Pipeline):
                 VideoScaffoldForConditionalGeneration, model, VideoScaffoldConfig.from_backbone(model.config)[0]
             )
         if not isinstance(processor, VideoScaffoldProcessor):
-            if not model.name_or_path:
-                raise ValueError("This model was not loaded from a checkpoint, so pass its processor= too.")
-            processor = VideoScaffoldProcessor.from_pretrained(
-                model.name_or_path, event_encoder=model.config.event_encoder
-            )
+            processor = _processor_for(model)
         super().__init__(model=model, processor=processor, **kwargs)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -117,19 +107,20 @@ class VideoQAPipeline(Pipeline):
         Returns:
             {"answer", "evidence"}, or for several rows a list of these in the rows' order.
         """
+        shared = {"options": options} | {key: kwargs.pop(key, None) for key in ("subtitles", "start", "end")}
         if question is not None:
-            video = {"video": video, "question": question, "options": options}
-            video |= {key: kwargs.pop(key, None) for key in ("subtitles", "start", "end")}
+            video = {"video": video, "question": question}
         is_single = isinstance(video, Mapping)
-        groups = _group_by_video([video] if is_single else video)
+        rows = Rows([video] if is_single else video, shared)
         for ignored in ("batch_size", "num_workers"):  # rows are batched by video instead
             kwargs.pop(ignored, None)
         watching, asking, _ = self._sanitize_parameters(**kwargs)
         replies: dict[int, Reply] = {}
-        for group in groups:
-            replies.update(
-                zip(group, self._forward(self.preprocess(list(group.values()), **watching), **asking), strict=True)
+        for indices in rows.by_video():
+            watched = self.preprocess(
+                [rows[indices[0]], *({**rows[i], "video": None} for i in indices[1:])], **watching
             )
+            replies.update(zip(indices, self._forward(watched, **asking), strict=True))
         return replies[0] if is_single else [replies[index] for index in sorted(replies)]
 
     def save_pretrained(self, save_directory: PathLike, **kwargs: Any) -> None:
@@ -138,29 +129,9 @@ class VideoQAPipeline(Pipeline):
         self.processor.save_pretrained(save_directory)
 
 
-def _undecoded(rows: Any) -> Any:
-    """A Dataset with its video column as paths or bytes, which needs no torchcodec."""
-    feature = (getattr(rows, "features", None) or {}).get("video")
-    return rows.cast_column("video", type(feature)(decode=False)) if getattr(feature, "decode", False) else rows
-
-
-def _group_by_video(rows: Any) -> list[dict[int, Row]]:
-    """Checks every row before any video is watched, so that a bad one costs no finished work."""
-    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
-        raise ValueError("Pass video= and question=, or rows with 'video' and 'question'.")
-    groups: dict[Any, dict[int, Row]] = defaultdict(dict)
-    for index, row in enumerate(_undecoded(rows)):
-        if not isinstance(row, Mapping) or row.get("video") is None or "question" not in row:
-            found = list(row) if isinstance(row, Mapping) else type(row)
-            raise ValueError(f"Row {index} needs a 'video' and a 'question', got {found}.")
-        Question.parse(row["question"], row.get("options"))
-        window_between(row.get("start"), row.get("end"))
-        if row.get("subtitles"):
-            read_subtitles(row["subtitles"])
-        group = groups[source_key(row["video"])]
-        if group:
-            row = {**row, "video": None}  # a Dataset gives each row its own copy of a video's bytes
-        else:
-            Video(row["video"]).check()
-        group[index] = row
-    return list(groups.values())
+def _processor_for(model: Any) -> VideoScaffoldProcessor:
+    if model.name_or_path:
+        return VideoScaffoldProcessor.from_pretrained(model.name_or_path, event_encoder=model.config.event_encoder)
+    if text_model := getattr(model.config.vlm_config, "text_model", None):
+        return VideoScaffoldProcessor.from_components(text_model, event_encoder=model.config.event_encoder)
+    raise ValueError("This model was not loaded from a checkpoint, so pass its processor= too.")

@@ -1,11 +1,11 @@
-"""A stream's state, and the file that holds it: safetensors, with the rest as JSON in the header."""
+"""The file that holds a stream: safetensors, with the rest as JSON in the header."""
 
 import hashlib
 import json
 import math
 import os
 import tempfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -17,47 +17,20 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from .asking import Turn
+from .modeling_videoscaffold.bank import Bank
 from .modeling_videoscaffold.keyframes import Keyframe, Keyframes, Look
-from .modeling_videoscaffold.memory import Event, Moment, Timed, VideoMemory
-from .processing import Video
+from .modeling_videoscaffold.memory import Event, Moment, Summary, Timed, VideoMemory
+from .modeling_videoscaffold.qformer import QFormerState
 from .processing.questions import Question
 from .processing.subtitles import Line
 from .processing.times import Window
+from .state import SourceFile, State
 
 FORMAT = "videoscaffold-stream"
 FORMAT_VERSION = 1
 FILE_NAME = "stream.safetensors"  # used when the path is a folder
-SHAPING_SETTINGS = ("num_levels", "glimpse_size", "glimpse_layers")
+SHAPING_SETTINGS = ("num_levels", "glimpse_size", "glimpse_layers", "prediction_space")
 SAME_ENCODER = 0.995  # cosine between two embeddings of the probe; dtypes and devices differ by less
-
-
-@dataclass(frozen=True)
-class SourceFile:
-    """The file that was watched, which `locate` seeks in for as long as it is unchanged."""
-
-    path: str
-    size_bytes: int
-    modified_ns: int
-
-    @classmethod
-    def of(cls, video: Video) -> "SourceFile | None":
-        if not (video.can_seek and isinstance(video.source, Path)):
-            return None
-        status = video.source.stat()
-        return cls(str(video.source.resolve()), status.st_size, status.st_mtime_ns)
-
-    def open(self) -> Video | None:
-        video = Video(self.path) if Path(self.path).is_file() else None
-        return video if video and SourceFile.of(video) == self else None
-
-
-@dataclass
-class State:
-    memory: VideoMemory
-    history: list[Turn] = field(default_factory=list)
-    subtitles: list[Line] = field(default_factory=list)
-    file: SourceFile | None = None
-    dropped_frames: int = 0
 
 
 def _file_at(path: str | os.PathLike[str]) -> Path:
@@ -103,6 +76,8 @@ def _pack(state: State) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "events": [[[*_timing(event), event.essential_seconds] for event in level] for level in memory.events],
         "openings": [_timing(opening) for opening in memory.openings],
         "last_keyframe_seconds": memory.keyframes.last_seconds,
+        "reading_size": memory.reading_size,
+        "summary": memory.summary and [*memory.summary[:2], len(memory.summary.banks)],
         "is_live": memory.is_live,
         "reserved_bytes": memory.reserved_bytes,
         "history": [[q.stem, q.options, q.labels, _bounds(q.given_window), a] for q, a in state.history],
@@ -119,6 +94,9 @@ def _pack(state: State) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "glimpses": _stack(memory.glimpses),
         "keyframe_signatures": _stack([keyframe.signature for keyframe in memory.keyframes.recent]),
     }
+    for index, bank in enumerate(memory.summary.banks if memory.summary else ()):
+        if bank:
+            tensors |= {f"bank_{index}": bank.entries.float().cpu(), f"bank_counts_{index}": bank.counts.cpu()}
     return data, tensors
 
 
@@ -141,6 +119,7 @@ def _unpack(data: dict[str, Any], tensors: dict[str, Tensor]) -> State:
         openings=[Timed(start, end, tuple(errors)) for start, end, errors in data["openings"]],
         glimpses=rows("glimpses"),
         keyframes=Keyframes([Keyframe(*pair) for pair in keyframes], data["last_keyframe_seconds"]),
+        reading_size=data["reading_size"] and tuple(data["reading_size"]),
         is_live=data["is_live"],
         reserved_bytes=data["reserved_bytes"],
     )
@@ -153,10 +132,32 @@ def _unpack(data: dict[str, Any], tensors: dict[str, Tensor]) -> State:
     return State(memory, history, [Line(*line) for line in data["subtitles"]], file, data["dropped_frames"])
 
 
+def _interface_signature(model: Any) -> list[Any]:
+    """Changes when the interface is trained or rebuilt, after which a stored Q-Former state no longer belongs to it."""
+    config, weights = model.config, model.model.interface.parameters()
+    total = sum(float(tensor.detach().double().abs().sum()) for tensor in weights)
+    return [config.interface, config.qformer_input, config.bank_size, f"{total:.9e}"]
+
+
+def _unpack_summary(model: Any, data: dict[str, Any], tensors: dict[str, Tensor]) -> Summary | None:
+    """None makes the model sum the remembered events up again."""
+    if not data["summary"] or data["interface"] != _interface_signature(model):
+        return None
+    (start, end, count), like = data["summary"], model.model.interface.projection.weight
+    banks: list[Any] = [
+        Bank(tensors[f"bank_{i}"].to(like, copy=True), tensors[f"bank_counts_{i}"].to(like.device, copy=True))
+        if f"bank_{i}" in tensors
+        else None
+        for i in range(count)
+    ]
+    return Summary(start, end, QFormerState(banks[0], tuple(banks[1:-1]), banks[-1]))
+
+
 def save(model: Any, state: State, path: str | os.PathLike[str]) -> None:
     data, tensors = _pack(state)
     data["event_encoder"] = model.config.event_encoder
     data["settings"] = {name: getattr(model.config, name) for name in SHAPING_SETTINGS}
+    data["interface"] = _interface_signature(model) if state.memory.summary else None
     tensors["probe"] = _probe(model)
     text = json.dumps(data, allow_nan=False)
     header = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "state": text, "sha256": _digest(text, tensors)}
@@ -199,4 +200,6 @@ def load(model: Any, path: str | os.PathLike[str]) -> State:
             raise ValueError(
                 f"Cannot resume {file}: it was made with {name}={value}, not {getattr(model.config, name)}."
             )
-    return _unpack(data, tensors)
+    state = _unpack(data, tensors)
+    state.memory.summary = _unpack_summary(model, data, tensors)
+    return state

@@ -22,13 +22,15 @@ from .processing.live import LiveVideo
 from .processing.questions import Question
 from .processing.stills import read_picture
 from .processing.subtitles import read_subtitles
-from .processing.times import Window, sought_in, window_between
+from .processing.times import Window, window_between
+from .processing.wording import sought_in
 from .progress import with_progress
+from .state import SourceFile, State
 
 PathLike = str | os.PathLike[str]
 
 KEPT_TURNS = 6
-TOLD_SPANS = 3
+SOUGHT_SPANS = 20
 SUBTITLE_SHARE = 1 / 4  # of the memory budget, at most
 
 
@@ -40,7 +42,7 @@ class Stream:
 
     def __init__(self, model: Any, processor: VideoScaffoldProcessor, **generate_kwargs: Any) -> None:
         self.model, self.processor, self._generate_kwargs = model, processor, generate_kwargs
-        self._state = storage.State(VideoMemory())
+        self._state = State(VideoMemory())
         self._lock = threading.Lock()
         self._follower: Follower | None = None
 
@@ -71,7 +73,7 @@ class Stream:
     def _watch(self, video: Video, progress: bool | None) -> None:
         self.model.model.watcher.watch(with_progress(video, progress), self._observe)
         finish(self._state.memory, video.end_seconds)
-        self._state.file = storage.SourceFile.of(video)
+        self._state.file = SourceFile.of(video)
 
     def follow(self, source: Any, *, fps: float | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
         """Watches a live source in the background, and returns once its first frame is in.
@@ -149,7 +151,7 @@ class Stream:
             raise ValueError("The stream has no frames yet.")
         generate_kwargs = self._generate_kwargs | generate_kwargs
         if not parsed.options and (sought := sought_in(parsed.stem)):
-            reply = tell_times(self._locate(memory, sought, parsed.window, TOLD_SPANS))
+            reply = tell_times(self._locate(memory, sought.text, parsed.window, SOUGHT_SPANS), sought.which)
             stream_text(self.processor, reply["answer"], generate_kwargs.get("streamer"))
         else:
             reply = answer(

@@ -53,6 +53,6 @@ def test_locate_and_events_print_the_python_result_also_from_a_saved_stream(qa, 
 
 
 def test_the_prompt_survives_a_bad_question(qa, run, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("Who? A. x B. y\n\nWhat is at 9:00?\n+Why? A. p B. q\n"))
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Who? A. x B. y\n\n+\n+Why? A. p B. q\n"))
     stream = qa.watch(SAMPLE)
     assert run("ask", SAMPLE) == [stream.ask("Who? A. x B. y"), stream.ask("Why? A. p B. q", follow_up=True)]

@@ -1,5 +1,6 @@
 import json
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pysubs2
@@ -94,8 +95,17 @@ def test_only_the_named_time_is_read(qa, question, window, first, last):
 
 
 def test_a_time_past_the_end_is_named(qa):
+    stream = qa.watch(scenes(3))
     with pytest.raises(ValueError, match=r"150 s.*ends at 3 s"):
-        qa.watch(scenes(3)).ask("What is shown at 2:30?")
+        stream.ask("Who?", start="2:30")
+    with pytest.warns(UserWarning, match=r"465 s.*ends at 3 s"):
+        assert len(stream.ask("Why does the train leave at 7:45?")["evidence"]) == 3
+
+
+def test_a_follow_up_keeps_the_time_that_it_follows(qa):
+    stream = qa.watch(scenes(200))
+    first = stream.ask("What happens at 2:32?")["evidence"]
+    assert stream.ask("Why?", follow_up=True)["evidence"][: len(first)] == first
 
 
 def test_the_conversation_is_kept_on_request_only(qa, prompts):
@@ -121,7 +131,11 @@ def test_subtitles_are_recalled_by_word_and_never_from_the_future(qa, prompts, t
     subtitles.save(tmp_path / "a.srt")
     stream = qa.watch(scenes(100), subtitles=tmp_path / "a.srt")
 
-    assert stream.ask("What is the password?")["evidence"] == [{"start": 71, "end": 72}]
+    assert len(stream.ask("What is the password?")["evidence"]) == 12 + 1
+    assert stream.ask("Whose password is swordfish?")["evidence"] == [
+        {"start": 71, "end": 72},
+        {"start": 70, "end": 72},
+    ]
     assert "[1:10] The password is swordfish" in prompts[-1]
     assert "pike" not in prompts[-1]
     assert "weather" not in prompts[-1]
@@ -171,6 +185,12 @@ def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor
             parents[e["parent"]]["start"] <= e["start"] < e["end"] <= parents[e["parent"]]["end"] for e in events
         )
     assert stream.ask("Summarise it")["evidence"]
+    start, end = max(
+        ((a.end_seconds, b.start_seconds) for a, b in pairwise(memory.moments)), key=lambda gap: gap[1] - gap[0]
+    )
+    assert stream.locate("a dog", start=start + 2, end=end) == []
+    with pytest.raises(ValueError, match="is remembered"):
+        stream.ask("Who?", start=start + 2, end=end)
 
 
 def test_a_rare_short_event_outlives_what_is_common(load, processor):

@@ -8,6 +8,7 @@ from support import scenes
 from torch.testing import assert_close
 
 from videoscaffold import VideoScaffoldConfig
+from videoscaffold.modeling_videoscaffold.memory import Event
 from videoscaffold.modeling_videoscaffold.segmentation import last_received
 from videoscaffold.processing import Video
 
@@ -56,17 +57,21 @@ def test_a_trained_predictor_hears_the_levels_below(load):
 
 def test_consolidation_within_and_across_levels(model):
     members = tokens((0.8, 0.6), (1, 0), (0.6, 0.8))[:, None]
-    errors, weights = torch.tensor([0.1, 0.9, 0.2]), torch.tensor([1.0, 1.0, 2.0])
+    children = tokens((0, 1), (0, 2), (0, 3))[:, None]  # one direction, so attention follows the lengths alone
+    timings = [(0, 1, 0.1), (1, 2, 0.9), (2, 4, 0.2)]
+    events = [
+        Event(s, e, (error, error), s, *pair, None)
+        for (s, e, error), *pair in zip(timings, children, members, strict=True)
+    ]
     first = math.exp(8) / (math.exp(8) + 2 * math.exp(6))  # cosines 0.8 and 0.6, over the temperature 0.1
     within = tokens(((1 + 0.8 * first + 0.6 * (1 - first)) / 2, (0.6 * first + 0.8 * (1 - first)) / 2))
 
-    essential, summary, coarse = model.model.consolidator(members, errors, weights)
+    essential, summary, coarse = model.model.consolidator(events, events, level=0)
     assert essential == 1
     assert_close(summary, within)
     assert_close(coarse, tokens((3 / 4, 2.2 / 4)))
 
-    children = tokens((0, 1), (0, 2), (0, 3))[:, None]  # one direction, so attention follows the weights alone
-    across = model.model.consolidator(members, errors, weights, children).summary
+    across = model.model.consolidator(events, events, level=1).summary
     assert_close(across, (within + tokens((0, (1 + 2 + 2 * 3) / 4))) / 2)
 
 

@@ -29,6 +29,8 @@ def test_typed_options_equal_given_ones(typed):
         "Does she follow plan A. Or plan B. I cannot tell.",
         "Two things: 1. What is he wearing? 2. Where is he?",
         "Please do this:\n1. Describe the video\n2. Give it a title",
+        "Describe: (a) the people (b) the setting.",
+        "What is in the video?\n- be brief\n- use French",
         "Is the score 1:2 or 2:1?",
     ],
 )

@@ -97,7 +97,7 @@ def test_every_kind_of_encoded_source_gives_the_same_frames():
             assert [frame.seconds for frame in frames] == list(range(20))
             assert all(np.array_equal(a.pixels, b.pixels) for a, b in zip(frames, expected, strict=True))
         with pytest.raises(VideoError, match=r"gone\.mp4: .*404") as raised:
-            next(read_frames(f"{address}/gone.mp4?token=secret"))
+            next(read_frames(f"{address}/gone.mp4?token=secret".replace("//", "//user:secret@")))
     assert "secret" not in str(raised.value)
 
 

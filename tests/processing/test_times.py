@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from videoscaffold.processing.times import Window, clock, sought_in, to_seconds, window_between, window_in
+from videoscaffold.processing.times import Window, clock, to_seconds, window_between
+from videoscaffold.processing.wording import sought_in, window_in
 
 
 def instant(seconds):
@@ -27,7 +28,12 @@ def instant(seconds):
         ("Who is in the first 30 seconds?", Window(0, 30)),
         ("What happened in the last minute?", Window(-60)),
         ("What happens after 3:00?", Window(180)),
-        ("How does the dough look after ten minutes?", Window(600, is_tentative=True)),
+        ("How does the dough look after ten minutes?", Window(600)),
+        ("Who is there after 0:10 and before 0:20?", Window(10, 20)),
+        ("What is at 1 minute 30?", instant(90)),
+        ("What happened in the last few seconds?", Window(-5)),
+        ("Who won at the 100m race?", Window()),
+        ("Where is the dog now compared to the beginning?", Window()),
         ("What is happening now?", instant(math.inf)),
         ("What's on screen at the moment?", instant(math.inf)),
         ("Currently, who is there?", instant(math.inf)),
@@ -49,12 +55,15 @@ def test_windows_in_questions(question, window):
 @pytest.mark.parametrize(
     ("question", "sought"),
     [
-        ("When does the dog appear?", "the dog"),
-        ("At what point in the video do we see a red car?", "a red car"),
-        ("Tell me, when is the man opening the door?", "the man opening the door"),
-        ("How far into the clip does it rain?", "it rain"),
+        ("When does the dog appear?", ("the dog", None)),
+        ("At what point in the video do we see a red car?", ("a red car", None)),
+        ("Tell me, when is the man opening the door?", ("the man opening the door", None)),
+        ("How far into the clip does it rain?", ("it rain", None)),
         ("When the dog jumps, what does she do?", None),
         ("What does he do when is it dark?", None),
+        ("When does the dog last appear after 2:30?", ("the dog", "last")),
+        ("When does the dog appear, and what colour is it?", None),
+        ("What time does the clock show?", None),
         ("What time is it on the clock?", None),
     ],
 )
