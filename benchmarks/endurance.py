@@ -27,11 +27,11 @@ NEEDLE_SECONDS = 3
 
 
 def wander(clips: list[list[Image.Image]], rng: random.Random) -> Iterator[np.ndarray]:
-    """Shots of 10 to 60 frames, each with its own zoom, drift and tint."""
+    """Shots of 30 to 120 frames, each with its own framing, tint and slow drift."""
     while True:
-        clip, length = rng.choice(clips), rng.randrange(10, 60)
+        clip, length = rng.choice(clips), rng.randrange(30, 120)
         first, zoom = rng.randrange(len(clip)), rng.uniform(0.6, 0.9)
-        corners = np.linspace(*([rng.random(), rng.random()] for _ in range(2)), length) * (1 - zoom)
+        corners = (np.array([rng.random(), rng.random()]) * 0.9 + np.linspace([0, 0], [0.1, 0.1], length)) * (1 - zoom)
         gains = [rng.uniform(0.75, 1.15) for _ in range(3)]
         tint = [min(255, round(value * gain)) for gain in gains for value in range(256)]
         for step, corner in enumerate(corners):

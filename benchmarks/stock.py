@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from videoscaffold.answering import CHOICE_OPENING, MAX_NEW_TOKENS, last_ids
-from videoscaffold.processing.questions import LETTERS, Question
+from videoscaffold.answering import MAX_NEW_TOKENS, last_ids
+from videoscaffold.processing.questions import CHOICE_OPENING, LETTERS, Question
 
 
 class Stock:
@@ -17,7 +17,7 @@ class Stock:
         self.cache: Any = None
         self.video_length = 0
 
-    def _inputs(self, video: Any, text: str, **options: Any) -> Any:
+    def inputs(self, video: Any, text: str, **options: Any) -> Any:
         chat = [{"role": "user", "content": [{"type": "video", "video": video}, {"type": "text", "text": text}]}]
         inputs = self.processor.apply_chat_template(
             chat,
@@ -40,7 +40,7 @@ class Stock:
     @torch.no_grad()
     def first(self, video: Any, question: str, options: Sequence[str], **video_options: Any) -> int:
         """From the file to the first token. Keeps the video's key-value cache for `further`."""
-        inputs = self._inputs(video, Question.parse(question, options).prompt, **video_options)
+        inputs = self.inputs(video, Question.parse(question, options).prompt, **video_options)
         ids = torch.cat([inputs.pop("input_ids"), self._ids(f" {CHOICE_OPENING}")], dim=1)
         del inputs["attention_mask"]
         outputs = self.model(input_ids=ids, **inputs, use_cache=True, logits_to_keep=1)

@@ -13,7 +13,7 @@ from .backbones import family_of
 
 FORMAT_VERSION = 1
 DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
+DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"  # the processor, which cannot import this, has it too
 
 AT_LEAST_ONE = (
     "num_levels",
@@ -116,6 +116,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
     glimpse_layers: int = 2
     prediction_space: str = "patches"
     correction_size: int = 64
+    prediction_loss_weight: float | int = 0.1
 
     # Consolidation
     consolidate: bool = True
@@ -182,6 +183,12 @@ class VideoScaffoldConfig(PreTrainedConfig):
     def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> PreTrainedConfig:
         assert isinstance(self.vlm_config, PreTrainedConfig)
         return self.vlm_config.get_text_config(decoder=decoder, encoder=encoder)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `from_pretrained` needs, beside the backbone's name, to build this model again."""
+        derived = ("vlm_config", "event_encoder_config", "tie_word_embeddings")
+        return {name: getattr(self, name) for name in type(self).__annotations__ if name not in derived}
 
     @property
     def shows_frames(self) -> bool:

@@ -10,7 +10,6 @@ from transformers import PreTrainedTokenizerBase, SiglipModel
 from transformers import initialization as init
 
 from .configuration import VideoScaffoldConfig
-from .keyframes import Look
 from .pictures import normalise
 
 TEXT_BATCH = 32
@@ -80,8 +79,8 @@ class EventEncoder(nn.Module):
         return F.pixel_unshuffle(pixels, PIXEL_PATCH).flatten(2).transpose(1, 2)
 
     @torch.no_grad()
-    def embed_pictures(self, pictures: Sequence[Tensor]) -> list[Look]:
-        """One pass of the whole tower, pooled over the picture and over each of its quarters and its centre."""
+    def embed_pictures(self, pictures: Sequence[Tensor]) -> list[Tensor]:
+        """One pass of the whole tower, pooled over the picture, its quarters and centre: (6, width) each."""
         tower = self.siglip.vision_model
         tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
         tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
@@ -92,8 +91,7 @@ class EventEncoder(nn.Module):
         for grid in tokens.unflatten(1, (side, side)):
             parts = [grid, *(grid[top : top + half, left : left + half] for top, left in corners)]
             # With frozen weights, the head's nn.MultiheadAttention is far slower on a batch than on one at a time.
-            pooled = F.normalize(torch.cat([tower.head(part.flatten(0, 1)[None]) for part in parts]).float().cpu())
-            looks.append(Look(pooled[:1].clone(), pooled[1:].half()))
+            looks.append(F.normalize(torch.cat([tower.head(part.flatten(0, 1)[None]) for part in parts]).float().cpu()))
         return looks
 
     @torch.no_grad()

@@ -1,19 +1,23 @@
 """The model with its LM head: loss, generation and loading."""
 
 import os
+import tempfile
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import HfApi
 from torch import Tensor, nn
 from transformers import Cache, GenerationMixin, PreTrainedModel, SiglipModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.modeling_utils import slice_logits_to_keep
 from transformers.utils import can_return_tuple
 
-from . import loading
+from . import adapters, loading
 from .backbones import family_of
 from .backbones.components import finish_logits
+from .card import make_card
 from .configuration import VideoScaffoldConfig, stored_config
 from .inputs import Visuals
 from .modeling import VideoScaffoldModel, VideoScaffoldPreTrainedModel
@@ -100,8 +104,8 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         if labels is not None:
             labels = labels.masked_fill(labels == self.model.placeholder_id, IGNORED_LABEL)
             loss = self.loss_function(logits=logits, labels=labels, vocab_size=logits.shape[-1], **kwargs)
-            if outputs.balance_loss is not None:
-                loss = loss + self.config.balance_loss_weight * outputs.balance_loss * _share_of_batch(labels, kwargs)
+            if outputs.extra_loss is not None:
+                loss = loss + outputs.extra_loss * _share_of_batch(labels, kwargs)
         return CausalLMOutputWithPast(loss, logits, outputs.cache, outputs.hidden_states, outputs.attentions)
 
     @torch.no_grad()
@@ -110,7 +114,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         input_ids = kwargs.pop("input_ids", inputs)
         if (visuals := kwargs.pop("pixel_values_videos", None)) is not None:
             self.warn_if_untrained()
-            kwargs |= self.model.embed_prompt(input_ids, kwargs.get("attention_mask"), visuals)[0]
+            kwargs |= self.model.embed_prompt(input_ids, kwargs.get("attention_mask"), visuals).inputs
         if input_ids is None:
             return super().generate(None, *args, **kwargs)
         # A placeholder added to a plain language model's tokenizer may have no logit for a repetition penalty to index.
@@ -139,6 +143,26 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             )
         super().save_pretrained(save_directory, *args, **kwargs)
 
+    def push_to_hub(  # type: ignore[override]
+        self,
+        repo_id: str,
+        processor: Any = None,
+        *,
+        private: bool | None = None,
+        token: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Uploads the model, its processor and a card in one commit. Other keywords go to `upload_folder`."""
+        api = HfApi(token=token)
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            if processor is not None:
+                processor.save_pretrained(folder)
+            if not api.file_exists(repo_id, "README.md"):  # a card that is there may have been edited
+                make_card(self, repo_id).save(Path(folder) / "README.md")
+            return api.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
+
     @classmethod
     def from_components(
         cls, vision_model: str | os.PathLike[str], text_model: str | os.PathLike[str], **kwargs: Any
@@ -152,8 +176,10 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        """Loads a VideoScaffold checkpoint, or wraps a stock backbone. Keywords may name any setting of the config."""
+        """Loads a checkpoint or an adapter, or wraps a stock backbone. Keywords may name any setting of the config."""
         name = pretrained_model_name_or_path
+        if base := adapters.adapter_base(name, kwargs):
+            return adapters.load_adapter(cls, name, base, kwargs)
         stored = stored_config(name, kwargs)
         is_own = isinstance(stored, VideoScaffoldConfig)
         loading.suit_hardware(kwargs, stored.dtype if is_own else None)

@@ -1,12 +1,13 @@
 """What the model asks of `pixel_values_videos`. The processor's `VideoBatch` is one such object."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from torch import Tensor
 
-from .memory import Recollection
+from .memory import Recollection, VideoMemory
+from .watching import Watcher
 
 
 class Footage(Protocol):
@@ -15,6 +16,13 @@ class Footage(Protocol):
     end_seconds: float
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, float]]: ...
+
+
+@runtime_checkable
+class Replayable(Protocol):
+    """A video whose frames are stored as the watcher wants them."""
+
+    def replay(self, watcher: Watcher) -> VideoMemory: ...
 
 
 class Window(Protocol):
@@ -31,6 +39,9 @@ class Window(Protocol):
 
     @property
     def is_tentative(self) -> bool: ...
+
+    @property
+    def direction(self) -> int: ...
 
 
 Query = tuple[Tensor, Window]  # one question: the event encoder's token ids, and where to look

@@ -91,6 +91,7 @@ def load_components(cls: type, vision_model: str, text_model: str, kwargs: dict[
     parts = ComponentsConfig(
         vision_config=tower_config,
         text_config=text_config,
+        vision_model=vision_model,
         text_model=text_model,
         image_token_id=_placeholder_id(text_model, **options),
         picture_size=size if isinstance(size, int) else max(size.values()),

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
+from .archive import Archive
 from .bank import Bank
 from .keyframes import Keyframes, Look
 from .qformer import QFormerState
@@ -112,6 +113,7 @@ class VideoMemory:
         events: For each level, the finished events.
         openings: For each level, the start and the errors of the event that is still going on.
         glimpses: The last frames' patch tokens, from which level 1 predicts.
+        prediction_losses: Filled only while gradients are on.
         reading_size: The height and width at which the backbone reads this video.
         is_live: More frames may come.
         reserved_bytes: The part of the budget that the memory's owner uses, as for subtitles.
@@ -124,6 +126,8 @@ class VideoMemory:
     glimpses: list[Tensor] = field(default_factory=list)
     keyframes: Keyframes = field(default_factory=Keyframes)
     features: FeatureCache = field(default_factory=FeatureCache)
+    archive: Archive | None = None
+    prediction_losses: list[Tensor] = field(default_factory=list)
     summary: Summary | None = None
     reading_size: tuple[int, int] | None = None
     is_live: bool = True

@@ -1,10 +1,11 @@
 """The model: frames become events, a question recalls a few frames, and the backbone answers."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,18 +13,19 @@ from torch import Tensor, nn
 from transformers import Cache, PreTrainedModel, SiglipModel
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
+from .archive import through
 from .backbones import Piece, family_of
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
 from .hardware import device_of
-from .inputs import Footage, Query, Visual, Visuals
+from .inputs import Footage, Query, Replayable, Visual, Visuals, Window
 from .interface import Interface
-from .memory import Recollection, Span, VideoMemory, index_at
+from .memory import Event, Moment, Recollection, Span, VideoMemory, index_at
 from .moe import Routing, record_routing, upcycle_language_model
 from .pictures import from_pixels
 from .reading import Reader
-from .recall import recall, whole
+from .recall import beside, recall, whole
 from .segmentation import EventSegmenter
 from .splicing import embed_pieces, splice
 from .watching import Watcher, finish
@@ -32,10 +34,23 @@ from .windows import within
 
 @dataclass
 class VideoScaffoldOutput(BaseModelOutputWithPast):
-    """The language model's outputs, and with gradients on, the routers' balance loss and (mixtures, experts) usage."""
+    """The language model's outputs, and what training needs, which is None unless gradients are on.
 
+    Attributes:
+        extra_loss: The balance and prediction losses, weighted as the config says.
+        expert_usage: The share of tokens that each expert got, (mixtures, experts).
+    """
+
+    extra_loss: Tensor | None = None
     balance_loss: Tensor | None = None
+    prediction_loss: Tensor | None = None
     expert_usage: Tensor | None = None
+
+
+class Prompt(NamedTuple):
+    inputs: dict[str, Any]  # to run the model on, in place of the original ones
+    origins: Tensor | None = None  # where each original token stands among them
+    prediction_loss: Tensor | None = None
 
 
 class VideoScaffoldPreTrainedModel(PreTrainedModel):
@@ -102,7 +117,9 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
     def reader(self) -> Reader:
         return Reader(self.config, self.family, self.backbone, self.interface)
 
-    def watch(self, video: Footage) -> VideoMemory:
+    def watch(self, video: Footage | Replayable) -> VideoMemory:
+        if isinstance(video, Replayable):
+            return video.replay(self.watcher)
         memory, watcher = VideoMemory(), self.watcher
         watcher.watch(video, partial(watcher.observe, memory))
         finish(memory, video.end_seconds)
@@ -117,13 +134,22 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
             moments = sorted(whole(self.config, visible, tree), key=lambda moment: moment.start_seconds)
             return Recollection(moments, [Span(visible[0].start_seconds, visible[-1].end_seconds)], memory, events)
 
-        turns = [(within(memory.moments, tree[0], at), self.event_encoder.embed_queries(ids)) for ids, at in queries]
+        turns = [self._turn(memory, tree[0], *query) for query in queries]
         turns = turns or [(visible, torch.zeros(1, self.event_encoder.width))]
         cued = [visible[index_at(visible, seconds)] for seconds in cued_seconds]
         chosen, is_overview = recall(self.config, tree, turns, cued, memory.is_live)
         moments = sorted(chosen, key=lambda moment: moment.start_seconds)
         scenes = {index_at(tree[0], moment.start_seconds) for moment in moments} if is_overview else ()
         return Recollection(moments, list(dict.fromkeys(chosen.values())), memory, events, len(scenes))
+
+    def _turn(
+        self, memory: VideoMemory, events: Sequence[Event], ids: Tensor, window: Window
+    ) -> tuple[Sequence[Moment], Tensor]:
+        """The moments that a question is about, and its query embeddings."""
+        name = hashlib.sha256(ids.cpu().numpy().tobytes()).hexdigest()[:32]
+        (queries,) = through(memory.archive, "queries", {name: ids}, lambda _: [self.event_encoder.embed_queries(ids)])
+        moments = within(memory.moments, events, window)
+        return beside(self.config, moments, events, queries, window.direction) if window.direction else moments, queries
 
     def _read_every_frame(self, video: Footage) -> list[Piece]:
         frames, seconds = [], []
@@ -152,14 +178,8 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         if tokens > limit:
             raise ValueError(f"The prompt needs at least {tokens} tokens, and the language model takes {limit}.")
 
-    def embed_prompt(
-        self, input_ids: Tensor, attention_mask: Tensor | None, visuals: Visuals
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """Watches, recalls and reads each video, and puts its tokens in its placeholder's place.
-
-        Returns:
-            The inputs to run this model on instead, and where each of `input_ids` stands among them.
-        """
+    def embed_prompt(self, input_ids: Tensor, attention_mask: Tensor | None, visuals: Visuals) -> Prompt:
+        """Watches, recalls and reads each video, and puts its tokens in its placeholder's place."""
         embed = self.get_input_embeddings()
         input_ids = input_ids.to(embed.weight.device)
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask.to(input_ids.device)
@@ -168,10 +188,13 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
             raise ValueError(f"The prompts hold {count} placeholders for {len(visuals.items)} videos and pictures.")
         self.check_length(int(mask.sum(-1).max()))
         watched: dict[int, VideoMemory] = {}
-        videos = [embed_pieces(self._pieces(item, watched), visuals.tokenize, embed) for item in visuals.items]
+        with torch.autocast(input_ids.device.type, enabled=False):  # so that training recalls what inference does
+            videos = [embed_pieces(self._pieces(item, watched), visuals.tokenize, embed) for item in visuals.items]
         rows, mask, origins = splice(embed(input_ids.masked_fill(is_placeholder, 0)), mask, is_placeholder, videos)
         self.check_length(mask.shape[1])
-        return {**self.family.decoder_inputs(self.backbone.config, rows, mask), "attention_mask": mask}, origins
+        inputs = {**self.family.decoder_inputs(self.backbone.config, rows, mask), "attention_mask": mask}
+        losses = [torch.cat(memory.prediction_losses).mean() for memory in watched.values() if memory.prediction_losses]
+        return Prompt(inputs, origins, torch.stack(losses).mean() if losses else None)
 
     def _decode(self, layer_residuals: Tensor | None = None, **inputs: Any) -> Any:
         options = {} if layer_residuals is None else self.family.decoder_options(layer_residuals)
@@ -193,21 +216,26 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
             "position_ids": position_ids,
             "inputs_embeds": inputs_embeds,
         }
-        origins = None
+        origins = prediction_loss = None
         with record_routing(self) if torch.is_grad_enabled() else nullcontext(Routing()) as routing:
             if pixel_values_videos is None:
                 _check_mask_covers_cache(attention_mask, cache)
             elif input_ids is None or (cache is not None and cache.get_seq_length()):
                 raise ValueError("pixel_values_videos needs the whole prompt as input_ids, and no filled cache.")
             else:
-                inputs, origins = self.embed_prompt(input_ids, attention_mask, pixel_values_videos)
+                inputs, origins, prediction_loss = self.embed_prompt(input_ids, attention_mask, pixel_values_videos)
             outputs = self._decode(**(kwargs | inputs), cache=cache)
+        balance_loss = routing.balance_loss()
+        terms = ((self.config.balance_loss_weight, balance_loss), (self.config.prediction_loss_weight, prediction_loss))
+        weighted = [weight * loss for weight, loss in terms if loss is not None]
         return VideoScaffoldOutput(
             last_hidden_state=_gather(outputs.last_hidden_state, origins),
             cache=outputs.get("cache"),
             hidden_states=outputs.hidden_states and tuple(_gather(states, origins) for states in outputs.hidden_states),
             attentions=outputs.get("attentions"),
-            balance_loss=routing.balance_loss(),
+            extra_loss=torch.stack(weighted).sum() if weighted else None,
+            balance_loss=balance_loss,
+            prediction_loss=prediction_loss,
             expert_usage=routing.usage(),
         )
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .archive import through
 from .backbones import Family, Piece
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
@@ -42,14 +43,24 @@ class Reader:
 
     def _run(self, encode: Callable[..., Sequence[Tensor]], pictures: Sequence[Tensor]) -> list[Tensor]:
         batches = (pictures[i : i + READ_BATCH] for i in range(0, len(pictures), READ_BATCH))
-        return [tokens.clone() for batch in batches for tokens in encode(self.backbone, batch)]
+        trains = torch.is_grad_enabled() and any(w.requires_grad for w in self.family.vision_weights(self.backbone))
+        with torch.set_grad_enabled(trains):  # gradient checkpointing would otherwise keep a frozen tower's graph
+            return [tokens.clone() for batch in batches for tokens in encode(self.backbone, batch)]
 
     def _cached(
         self, encode: Callable[..., Sequence[Tensor]], memory: VideoMemory, moments: Sequence[Moment]
     ) -> list[Tensor]:
         keys = {moment: (encode.__name__, moment.start_seconds) for moment in moments}
         known = {moment: memory.features.get(key) for moment, key in keys.items()}
-        fresh = iter(self._run(encode, [self._picture(memory, m) for m in known if known[m] is None]))
+
+        def compute(unread: list[Moment]) -> list[Tensor]:
+            return self._run(encode, [self._picture(memory, moment) for moment in unread])
+
+        unknown = {str(moment.start_seconds): moment for moment, found in known.items() if found is None}
+        fresh = (
+            tokens.to(self.interface.projection.weight.device)
+            for tokens in through(memory.archive, encode.__name__, unknown, compute)
+        )
         tokens = {keys[moment]: next(fresh) if found is None else found for moment, found in known.items()}
         memory.features.keep(tokens, FEATURE_SHARE * self.config.memory_budget_bytes)
         return [tokens[keys[moment]] for moment in moments]

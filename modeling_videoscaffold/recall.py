@@ -1,5 +1,6 @@
 """Scores the memory against a question and chooses the frames that the backbone reads."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from .overview import evenly, overview
 
 EVENT_WEIGHT = 0.25  # the share of a moment's score that comes from its event's summary
 REGION_HANDICAP = 0.015  # the best of five regions scores this much higher by chance
+NEIGHBOUR_FRAMES = 6
+SAME_PICTURE = 0.93  # cosine
+CANDIDATES = 16
 SCORE_BATCH = 256
 SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from the median to its peak
 RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
@@ -25,7 +29,7 @@ class Match(NamedTuple):
 
 
 def score_moments(moments: Sequence[Moment], events: Sequence[Event], queries: Tensor) -> Tensor:
-    """Each moment's best score over the queries: of its picture, tempered by its event's summary, or of a region."""
+    """The better of a moment's picture, tempered by its event's summary, and its regions: (moments, queries)."""
     wholes = torch.cat([moment.embedding for moment in moments]) @ queries.T
     summaries = torch.cat([event.summary for event in events]).detach() @ queries.T
     owners = [index_at(events, moment.start_seconds) for moment in moments]
@@ -33,7 +37,7 @@ def score_moments(moments: Sequence[Moment], events: Sequence[Event], queries: T
     regions = torch.cat(
         [(torch.stack([m.look.regions for m in batch]).float() @ queries.T).amax(1) for batch in batches]
     )
-    return torch.maximum(wholes.lerp(summaries[owners], EVENT_WEIGHT), regions - REGION_HANDICAP).amax(-1)
+    return torch.maximum(wholes.lerp(summaries[owners], EVENT_WEIGHT), regions - REGION_HANDICAP)
 
 
 def find_matches(
@@ -70,15 +74,28 @@ def span_of(moments: Sequence[Moment], match: Match) -> Span:
     return Span(moments[match.members[0]].start_seconds, moments[match.members[-1]].end_seconds)
 
 
+def _repeats(moments: Sequence[Moment], match: Match, other: Match) -> bool:
+    similarity = float(moments[match.peak].embedding @ moments[other.peak].embedding.T)
+    return match.peak in other.members or similarity > SAME_PICTURE
+
+
 def pointed(
     config: VideoScaffoldConfig, moments: Sequence[Moment], events: Sequence[Event], queries: Tensor
 ) -> dict[Moment, Span]:
     """The few frames that stand out from the rest of the video, best first, or none if nothing does."""
-    scores = score_moments(moments, events, queries)
+    by_query = score_moments(moments, events, queries)
+    scores = by_query.amax(-1)
     best, base = float(scores.max()), float(scores.median())
     if best - base < config.pointed_margin:
         return {}
-    matches = find_matches(moments, events, scores, base + RIVAL_LEVEL * (best - base), base, config.recall_frames)
+    strong = find_matches(moments, events, scores, base + RIVAL_LEVEL * (best - base), base, CANDIDATES)
+    # An option that resembles the background scores well everywhere, and would hide one that is rare but there.
+    contrast = (by_query - by_query.median(0).values).amax(-1)
+    striking = find_matches(moments, events, contrast, config.pointed_margin, float(contrast.median()), 1)
+    matches: list[Match] = []
+    for match in [*strong[:1], *striking, *strong[1:]]:
+        if len(matches) < config.recall_frames and not any(_repeats(moments, match, other) for other in matches):
+            matches.append(match)
     chosen = {match.peak: match for match in matches}
     while len(chosen) < config.recall_frames:  # spare frames show more of the same matches
         spare = [(min(abs(i - j) for j in chosen), i, m) for m in matches for i in m.members if i not in chosen]
@@ -87,6 +104,27 @@ def pointed(
         _, index, match = max(spare, key=lambda option: option[:2])
         chosen[index] = match
     return {moments[index]: span_of(moments, match) for index, match in chosen.items()}
+
+
+def beside(
+    config: VideoScaffoldConfig, moments: Sequence[Moment], events: Sequence[Event], anchor: Tensor, direction: int
+) -> Sequence[Moment]:
+    """For a question about what comes after (1) or before (-1) something: its edge, and the moments beyond that edge.
+
+    If the anchor does not stand out, or nothing lies beyond it, all moments are returned.
+    """
+    span = next(iter(pointed(config, moments, events, anchor).values()), None)
+    if span is None:
+        return moments
+    edge = index_at(moments, span.start_seconds if direction < 0 else math.nextafter(span.end_seconds, 0))
+    beyond = (moments[:edge][::-1] if direction < 0 else moments[edge + 1 :])[:NEIGHBOUR_FRAMES]
+    same = [m for m in beyond if index_at(events, m.start_seconds) == index_at(events, beyond[0].start_seconds)]
+    chosen = (
+        [moments[edge], *(same[index] for index in evenly(len(same), max(1, config.clip_frames - 1)))]
+        if same
+        else moments
+    )
+    return sorted(chosen, key=lambda moment: moment.start_seconds)
 
 
 def whole(config: VideoScaffoldConfig, moments: Sequence[Moment], tree: Sequence[Sequence[Event]]) -> list[Moment]:

@@ -1,6 +1,7 @@
 """Elastic-Scale Event Segmentation (EES): an event ends where the next token is not as predicted."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,10 +36,12 @@ class Level(nn.Module):
         self.abstraction = Correction(config.history_length * width, width, config.correction_size)
         self.predictor = Correction(sum(widths), width, config.correction_size)
 
+    def rule(self, history: Tensor) -> Tensor:
+        return history[..., -1, :, :] if self.level == 1 else history.mean(-3)
+
     def abstract(self, history: Tensor) -> Tensor:
         """Φ: (..., history, tokens, width) -> (..., tokens, width)."""
-        rule = history[..., -1, :, :] if self.level == 1 else history.mean(-3)
-        return rule + self.abstraction(history.transpose(-3, -2).flatten(-2))
+        return self.rule(history) + self.abstraction(history.transpose(-3, -2).flatten(-2))
 
     def forward(self, history: Tensor, below: Sequence[Tensor] = ()) -> tuple[Tensor, Tensor]:
         """This level's abstraction, and Ψ's prediction from it and from the abstractions of the levels below."""
@@ -64,3 +67,12 @@ class EventSegmenter(nn.Module):
         """
         abstraction, predicted = self.levels[len(below)](history, below)
         return abstraction, prediction_error(predicted, actual)
+
+    def loss(self, level: int, history: Tensor, actual: Tensor, error: Tensor, threshold: float) -> Tensor:
+        """The error, except where the fixed rule sees a boundary: there, how far it has fallen below the rule's.
+
+        A predictor rewarded for guessing across cuts would drift to an average picture, and the cuts would vanish.
+        """
+        predictor: Any = self.levels[level]
+        rule_error = prediction_error(predictor.rule(history), actual)
+        return torch.where(rule_error > threshold, F.relu(rule_error - error), error).flatten()

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .archive import through
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
 from .forgetting import fold
+from .keyframes import Look
 from .memory import KEYFRAME_SHARE, STORED_SHARE, Event, Moment, Timed, VideoMemory, index_at, starting_in
 from .pictures import compress, decompress, from_pixels, resize
 from .segmentation import EventSegmenter, last_received
@@ -32,6 +34,15 @@ class Glance(NamedTuple):
     reading_size: tuple[int, int]
 
 
+def glance(
+    glimpse_size: int, reading_size: Callable[[int, int], tuple[int, int]], pixels: np.ndarray, seconds: float
+) -> Glance:
+    picture, size = from_pixels(pixels), reading_size(*pixels.shape[:2])
+    if math.prod(size) < math.prod(pixels.shape[:2]):
+        picture = resize(picture, size)
+    return Glance(seconds, resize(picture, (glimpse_size, glimpse_size)), compress(picture), size)
+
+
 @dataclass(frozen=True)
 class Watcher:
     """The modules that watch, without any state of their own."""
@@ -44,11 +55,7 @@ class Watcher:
     summarise: Callable[[VideoMemory], None]
 
     def glance(self, pixels: np.ndarray, seconds: float) -> Glance:
-        picture = from_pixels(pixels)
-        size = self.reading_size(*pixels.shape[:2])
-        if math.prod(size) < math.prod(pixels.shape[:2]):
-            picture = resize(picture, size)
-        return Glance(seconds, resize(picture, (self.config.glimpse_size,) * 2), compress(picture), size)
+        return glance(self.config.glimpse_size, self.reading_size, pixels, seconds)
 
     def watch(self, frames: Iterable[tuple[np.ndarray, float]], observe: Callable[[Sequence[Glance]], None]) -> None:
         """Hands `observe` the frames' glances, a chunk at a time."""
@@ -65,22 +72,21 @@ class Watcher:
         """Adds frames to the memory. The work is batched, but each frame's outcome depends on earlier frames only."""
         seconds = [glance.seconds for glance in glances]
         _check_times(memory, seconds)
-        glimpses = self.encoder.glimpse([glance.thumbnail for glance in glances])  # (frames, patches, width)
+        (glimpses,) = through(memory.archive, "glimpses", {str(seconds[0]): glances}, self._glimpse)
         length, known = self.config.history_length, len(memory.glimpses)
         received = [*memory.glimpses, *glimpses]
         histories = torch.stack([last_received(received[: max(1, known + i)], length) for i in range(len(glances))])
-        abstractions, error_tensor = self.segmenter(histories, glimpses)
+        abstractions, error_tensor = self._predict(memory, histories, glimpses)
         errors = error_tensor.tolist()
 
         is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
         memory.is_live, memory.reading_size = True, memory.reading_size or glances[0].reading_size
         budget, keyframes = self.config.memory_budget_bytes, replace(memory.keyframes)
         assigned = keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold, KEYFRAME_SHARE * budget)
-        new = [(keyframe, glance) for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new]
-        for batch in (new[i : i + EMBED_BATCH] for i in range(0, len(new), EMBED_BATCH)):
-            looks = self.encoder.embed_pictures([decompress(glance.picture) for _, glance in batch])
-            for (keyframe, _), look in zip(batch, looks, strict=True):
-                keyframe.look = look
+        new = {keyframe: glance for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new}
+        looks = through(memory.archive, "look", {str(glance.seconds): glance for glance in new.values()}, self._embed)
+        for keyframe, look in zip(new, looks, strict=True):
+            keyframe.look = Look(look[:1].clone(), look[1:].half())
 
         memory.keyframes, limit = keyframes, STORED_SHARE * budget - memory.reserved_bytes
         for glance, (keyframe, is_new), error, abstraction in zip(glances, assigned, errors, abstractions, strict=True):
@@ -93,6 +99,24 @@ class Watcher:
             if memory.stored_bytes > (room := limit - (memory.summary.size_bytes if memory.summary else 0)):
                 fold(memory, room)
         memory.glimpses = [glimpse.clone() for glimpse in received[-length:]]
+
+    def _glimpse(self, chunks: list[Sequence[Glance]]) -> list[Tensor]:
+        return [self.encoder.glimpse([glance.thumbnail for glance in chunk]) for chunk in chunks]
+
+    def _embed(self, glances: list[Glance]) -> list[Tensor]:
+        batches = (glances[i : i + EMBED_BATCH] for i in range(0, len(glances), EMBED_BATCH))
+        return [
+            look for batch in batches for look in self.encoder.embed_pictures([decompress(g.picture) for g in batch])
+        ]
+
+    def _predict(
+        self, memory: VideoMemory, history: Tensor, actual: Tensor, below: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        abstraction, error = self.segmenter(history, actual, below)
+        if error.requires_grad:
+            threshold = self.config.boundary_thresholds[len(below)]
+            memory.prediction_losses.append(self.segmenter.loss(len(below), history, actual, error, threshold))
+        return abstraction, error
 
     def _append(self, memory: VideoMemory, moment: Moment, abstraction: Tensor) -> None:
         """Closes the events that `moment` ends, from level 1 up for as long as it surprises."""
@@ -114,7 +138,7 @@ class Watcher:
             if closed < levels:
                 length = self.config.history_length
                 history = last_received([event.summary for event in finished[-length:]], length)
-                abstraction, error = self.segmenter(history, moment.embedding, below)
+                abstraction, error = self._predict(memory, history.detach(), moment.embedding, below)
                 errors, below = (*errors, error.item()), [*below, abstraction]
         memory.openings[:closed] = [Timed(now, now, errors)] * closed
         span = min(previous.length_seconds, FIRST_SPAN_SECONDS)  # until the next frame says otherwise

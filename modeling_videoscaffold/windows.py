@@ -31,7 +31,7 @@ def within(moments: Sequence[Moment], events: Sequence[Event], window: Window) -
     if window.is_instant:
         instant = min(start, moments[-1].start_seconds)
         event = events[index_at(events, instant)]
-        end = min(instant + INSTANT_SECONDS / 2, event.end_seconds)
+        end = min(max(instant + INSTANT_SECONDS / 2, event.start_seconds + INSTANT_SECONDS), event.end_seconds)
         start = max(min(instant, end - INSTANT_SECONDS), event.start_seconds)
     first, last = index_at(moments, start), index_at(moments, math.nextafter(end, 0))
     if moments[last].end_seconds + SLACK_SECONDS < start or moments[last].start_seconds >= end:

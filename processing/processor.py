@@ -40,7 +40,7 @@ class Query(NamedTuple):
 
 
 class AskedVideo(NamedTuple):
-    video: Video
+    video: Any  # a Video, or what a training cache puts in its place
     queries: list[Query]
 
 
@@ -137,6 +137,19 @@ class VideoScaffoldProcessor(ProcessorMixin):
         """The processor for a model that `from_components` built around this language model."""
         tokenizer = AutoTokenizer.from_pretrained(text_model, **_download_options(kwargs))
         return cls(tokenizer, _recall_tokenizer(kwargs), family=COMPONENTS, fps=fps)
+
+    @classmethod
+    def for_model(cls, model: Any) -> Any:
+        """The processor that goes with a loaded model."""
+        if model.name_or_path:
+            return cls.from_pretrained(model.name_or_path, event_encoder=model.config.event_encoder)
+        if text_model := getattr(model.config.vlm_config, "text_model", None):
+            return cls.from_components(text_model, event_encoder=model.config.event_encoder)
+        raise ValueError("This model was not loaded from a checkpoint, so pass its processor too.")
+
+    @property
+    def placeholder_id(self) -> int:
+        return self.tokenizer.convert_tokens_to_ids(CHAT_FORMATS[self.family].placeholder)
 
     @property
     def model_input_names(self) -> list[str]:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .times import Window
-from .wording import window_in
+from .wording import anchor_in, window_in
 
 LETTERS = string.ascii_uppercase
+CHOICE_OPENING = "Answer:"
 LABEL_SERIES = (LETTERS, string.ascii_lowercase, [str(number) for number in range(1, len(LETTERS) + 1)])
 STEM_CHARACTERS = 160  # about 40 tokens, which leaves room for an option among the text tower's 64
 OPTION_CHARACTERS = 90
@@ -66,7 +67,12 @@ class Question:
 
     @property
     def queries(self) -> list[str]:
-        """Short texts that together hold all of the question: its sentences, and its main one with each option."""
+        """Short texts that together hold all of the question: its sentences, and its main one with each option.
+
+        A question about what comes after or before something looks for that something alone.
+        """
+        if self.window.direction and (anchor := anchor_in(self.stem)):
+            return [anchor.text]
         parts = [self.stem]
         if len(self.stem) > STEM_CHARACTERS:
             parts = [part for sentence in _SENTENCE_END.split(self.stem) for part in _wrap(sentence, STEM_CHARACTERS)]

@@ -23,12 +23,14 @@ class Window(NamedTuple):
     Attributes:
         is_instant: The question names one moment, `start_seconds`. Infinity then means the newest frame.
         is_tentative: The words may mean another time ("the 7:45 train"), so they need not fit the video.
+        direction: 1 or -1 if the question is about what comes after or before the thing that it names.
     """
 
     start_seconds: float = 0.0
     end_seconds: float = math.inf
     is_instant: bool = False
     is_tentative: bool = False
+    direction: int = 0
 
 
 def clock(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""What an English question says about time: the part of the video that it means, or that it asks when."""
+"""What an English question says about time and order: the part of the video that it means, or that it asks when."""
 
 import math
 import re
@@ -19,6 +19,19 @@ _FILLER = (
 )
 _ASKS_MORE = r"[,;?] *\w|\band (?:what|who|why|how|where|which)\b"
 _LOOKS_BACK = r"\b(?:(?:until|till|up to|by|and) now|before|since|earlier|compared|than|beginning|the start|changed)\b"
+_VIDEO = r"(?:the|this) (?:video|clip|footage|recording|film)"
+_START_WORDS = ("start|beginning|outset", "start|begin|open", "first|opening")
+_END_WORDS = ("end|ending|close", "end|finish|close|conclude", "last|final|closing")
+_COMPARES = (
+    r"\b(?:compared|than|differ\w*|changed?|before (?:or|and) after|after (?:or|and) before)\b"
+    r"|\b(?:and|or) (?:at )?the end\b"
+)
+_RELATION = (
+    r"\b(?:(?P<after>(?<!look )(?<!looks )(?<!looking )(?<!named )after|(?<!the )following"
+    r"|(?:(?<=what )|(?<=scene )|(?<=directly )|(?<=immediately ))follows|followed(?= by))"
+    r"|before|prior to|precedes|preceding|preceded(?= by))(?P<by> by)? (?!(?:is|are|best|\w+ (?:is|are|best))\b)"
+    r"(?P<anchor>[^,.?!]+)"
+)
 _NOW = (
     r"^now wh|(?<=\w) now\b(?! (?:describe|summari[sz]e|tell))|\b(?:currently|presently|at present|right now"
     r"|at (?:the|this)(?: very| present| current)? (?:moment|instant)(?! (?:when|that|of|an?|the|he|she|they|it)\b)"
@@ -56,7 +69,34 @@ def window_in(question: str) -> Window:
         return Window(max(starts, default=0), min(ends, default=math.inf))
     if re.search(_NOW, text) and not re.search(_LOOKS_BACK, text):
         return Window(math.inf, is_instant=True)
-    return Window()
+    at_start, at_end = (bool(re.search(_edge(*words), text)) for words in (_START_WORDS, _END_WORDS))
+    if at_start != at_end and not re.search(_COMPARES, text):
+        return Window(0 if at_start else math.inf, is_instant=True)
+    return Window(direction=anchor.direction) if (anchor := anchor_in(question)) else Window()
+
+
+def _edge(nouns: str, verbs: str, adjectives: str) -> str:
+    return (
+        rf"\b(?:at|in|near|towards?) (?:the )?(?:very )?(?:{nouns})\b(?! of (?!{_VIDEO}))"
+        rf"|\b(?:{_VIDEO}|does it) (?:{verbs})(?:s| with| on)?\b(?= *(?:with|on|[,.?]|$))"
+        rf"|\b(?:{adjectives}) (?:scene|shot|frame|thing (?:shown|we see|seen))\b"
+        r"(?! (?:with|where|that|after|before)\b)"
+    )
+
+
+class Anchor(NamedTuple):
+    text: str
+    direction: int
+
+
+def anchor_in(question: str) -> Anchor | None:
+    """For a question about what comes after or before something, that something. It must name only one."""
+    found = list(re.finditer(_RELATION, " ".join(question.split()), re.IGNORECASE))
+    if len(found) != 1 or re.search(_COMPARES, question, re.IGNORECASE):
+        return None
+    is_after = found[0]["after"] is not None
+    is_passive = found[0]["by"] is not None  # "followed by" looks the other way
+    return Anchor(found[0]["anchor"].strip(), 1 if is_after != is_passive else -1)
 
 
 class Sought(NamedTuple):

@@ -25,6 +25,7 @@ class ComponentsConfig(PreTrainedConfig):
 
     vision_config: dict | PreTrainedConfig | None = None
     text_config: dict | PreTrainedConfig | None = None
+    vision_model: str = ""
     text_model: str = ""
     image_token_id: int = 0
     picture_size: int = 224

@@ -29,6 +29,11 @@ class Family(ABC):
     def language_model(self, backbone: Any) -> nn.Module:
         return backbone.language_model
 
+    def vision_weights(self, backbone: Any) -> list[nn.Parameter]:
+        """The tower's and the connector's."""
+        language = set(self.language_model(backbone).parameters())
+        return [weights for weights in backbone.parameters() if weights not in language]
+
     def token_width(self, config: Any) -> int:
         """The width of what `encode` returns."""
         return config.get_text_config().hidden_size

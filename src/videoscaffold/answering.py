@@ -12,10 +12,9 @@ from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory
 from .processing import VideoScaffoldProcessor
 from .processing.messages import Message
 from .processing.processor import VideoBatch
-from .processing.questions import LETTERS
+from .processing.questions import CHOICE_OPENING, LETTERS
 
 MAX_NEW_TOKENS = 256
-CHOICE_OPENING = "Answer:"
 CAPTION_PROMPT = "Describe what is shown in one short sentence."
 CAPTION_TOKENS = 32
 CAPTION_BATCH = 16

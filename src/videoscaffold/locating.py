@@ -53,6 +53,7 @@ def locate(
     scores = score_moments(
         moments, events, model.model.event_encoder.embed_queries(processor.query_ids(Question(text).queries))
     )
+    scores = scores.amax(-1)
     base = min(float(scores.median()), ORDINARY_SCORE)
     floor = max(POSSIBLE_SCORE, base + RIVAL_LEVEL * (float(scores.max()) - base))
 

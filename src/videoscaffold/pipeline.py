@@ -35,7 +35,7 @@ class VideoQAPipeline(Pipeline):
                 VideoScaffoldForConditionalGeneration, model, VideoScaffoldConfig.from_backbone(model.config)[0]
             )
         if not isinstance(processor, VideoScaffoldProcessor):
-            processor = _processor_for(model)
+            processor = VideoScaffoldProcessor.for_model(model)
         super().__init__(model=model, processor=processor, **kwargs)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -128,10 +128,6 @@ class VideoQAPipeline(Pipeline):
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 
-
-def _processor_for(model: Any) -> VideoScaffoldProcessor:
-    if model.name_or_path:
-        return VideoScaffoldProcessor.from_pretrained(model.name_or_path, event_encoder=model.config.event_encoder)
-    if text_model := getattr(model.config.vlm_config, "text_model", None):
-        return VideoScaffoldProcessor.from_components(text_model, event_encoder=model.config.event_encoder)
-    raise ValueError("This model was not loaded from a checkpoint, so pass its processor= too.")
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Uploads the model with its processor and a card."""
+        return self.model.push_to_hub(repo_id, self.processor, **kwargs)

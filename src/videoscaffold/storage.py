@@ -42,7 +42,7 @@ def _probe(model: Any) -> Tensor:
     """The event encoder's embedding of a fixed picture, which tells encoders apart whatever their names."""
     ramp = torch.arange(96)
     picture = torch.stack([ramp[:, None] * ramp, ramp[:, None] * 2 + ramp * 0, (ramp[:, None] // 16 + ramp // 24) * 90])
-    return model.model.event_encoder.embed_pictures([(picture % 256).to(torch.uint8)])[0].whole
+    return model.model.event_encoder.embed_pictures([(picture % 256).to(torch.uint8)])[0][:1].clone()
 
 
 def _digest(text: str, tensors: dict[str, Tensor]) -> str:

@@ -93,7 +93,7 @@ def test_each_of_several_videos_counts(model, processor):
 
 
 def test_loss_is_the_cross_entropy_of_the_text(load, processor):
-    model, inputs = load(balance_loss_weight=0).train(), encode(processor, CHATS[1])
+    model, inputs = load(balance_loss_weight=0, prediction_loss_weight=0).train(), encode(processor, CHATS[1])
     outputs = model(**inputs, labels=inputs["input_ids"])
     targets = inputs["input_ids"][0, 1:]
     is_text = targets != processor.tokenizer.convert_tokens_to_ids("<image>")

@@ -3,7 +3,7 @@ import torch
 from videoscaffold import VideoScaffoldConfig
 from videoscaffold.modeling_videoscaffold.keyframes import Look
 from videoscaffold.modeling_videoscaffold.memory import Event, Moment
-from videoscaffold.modeling_videoscaffold.recall import recall
+from videoscaffold.modeling_videoscaffold.recall import beside, recall
 
 AXES = torch.eye(16)[:, None]  # scene i looks like axis i; no scene looks like the last
 
@@ -44,3 +44,19 @@ def test_a_short_clip_is_read_from_end_to_end():
 
 def test_a_follow_up_keeps_the_frames_of_the_question_before():
     assert sorted(recalled([20, 2, 20, 2], AXES[1], AXES[3])) == [20, 21, 42, 43]
+
+
+def test_after_and_before_read_the_anchors_edge_and_its_neighbour():
+    moments, (events,) = remembered(20, 3, 2, 20)
+    after, before = (beside(VideoScaffoldConfig(), moments, events, AXES[1], direction) for direction in (1, -1))
+    assert [moment.start_seconds for moment in after] == [22, 23, 24]
+    assert [moment.start_seconds for moment in before] == [14, 17, 19, 20]
+
+
+def test_a_rare_match_is_read_beside_an_option_that_resembles_the_background():
+    like_background = 0.6 * AXES[:4].sum(0) + 0.4 * (AXES[1] + AXES[3])
+    faint_but_rare = 0.55 * AXES[4]
+    assert list(recalled([20, 3, 20, 3, 2], torch.cat([like_background, faint_but_rare])).values()) == [
+        (20, 23),
+        (46, 48),
+    ]

@@ -89,3 +89,9 @@ def events(args: Namespace) -> None:
             found = stream.events(args.level, captions=args.captions)
             lines = [f"{format_span(event)}  {event.get('caption') or ''}".rstrip() for event in found]
             print(json.dumps(found) if args.json else "\n".join(lines))
+
+
+def train(args: Namespace) -> None:
+    from ..train.command import main
+
+    main(args.words)

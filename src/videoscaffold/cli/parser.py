@@ -49,4 +49,6 @@ def build_parser() -> ArgumentParser:
     events.add_argument("--captions", action="store_true", help="describe each event")
     events.add_argument("--output", "-o", metavar="FILE", help="write .json, .vtt, .png, .svg or .pdf")
     events.set_defaults(run=commands.events)
+
+    subparsers.add_parser("train", help="fine-tune with LoRA; it has its own --help")
     return parser

@@ -1,0 +1,95 @@
+"""Loads a data set as chats, checking every row and video first."""
+
+import os
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+
+from ..processing import Video
+from ..processing.examples import exchange, tidy, to_chat, video_of
+from ..processing.messages import media_of
+from ..processing.stills import read_picture
+from ..processing.tables import Table, read_table
+from ..processing.video import source_key
+from .temporal import Captioned, Task, is_captioned, make_tasks, read_captions, span_writer
+
+MAX_REPORTED = 20
+
+
+class _Chats:
+    """Builds each chat when it is fetched, so that videos embedded in a Dataset are not copied."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def __call__(self, batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        rows, folder = self.table.rows, self.table.folder
+        return {
+            "messages": [
+                exchange(video_of(tidy(rows[row]), folder), question, answer) if kind else to_chat(rows[row], folder)
+                for row, kind, question, answer in zip(*(batch[field] for field in Task._fields), strict=True)
+            ]
+        }
+
+
+def _check(kind: str, source: Any) -> None:
+    if source is None:
+        raise ValueError("it has no 'video'")
+    if kind == "image":
+        read_picture(source)
+    else:
+        Video(source).check()
+
+
+def load_examples(
+    source: str | os.PathLike[str],
+    *,
+    split: str = "train",
+    video_folder: str | os.PathLike[str] | None = None,
+    time_format: str = "clock",
+    fps: float = 1,
+    seed: int = 0,
+) -> Dataset:
+    """A Dataset of chat `messages`. Rows of timed captions become the four temporal tasks.
+
+    Args:
+        source: A JSONL, JSON, CSV or Parquet file, a `videofolder`, or a Hub dataset's id.
+        video_folder: What relative video paths start from, if not the file's own folder.
+
+    Raises:
+        ValueError: Naming the line and the fault of each bad row.
+    """
+    table, span = read_table(source, split), span_writer(time_format, fps)
+    if video_folder:
+        table = table._replace(folder=Path(video_folder).expanduser().resolve())
+    tasks, faults, checked = [], [], set[Hashable]()
+    captioned: dict[Hashable, Captioned] = {}
+    for index in range(len(table.rows)):
+        try:
+            row = tidy(table.rows[index])
+            if is_captioned(row):
+                media = [("video", video_of(row, table.folder))]
+                captions, moments = read_captions(row)
+                known = captioned.setdefault(source_key(media[0][1]), Captioned(index, [], []))
+                known.captions.extend(captions)
+                known.moments.extend(moments)
+            else:
+                media = [found for message in to_chat(row, table.folder) for found in media_of(message)]
+                tasks.append(Task(index, "", "", ""))
+            for kind, item in media:
+                if (key := source_key(item)) not in checked:
+                    _check(kind, item)
+                    checked.add(key)
+        except (OSError, TypeError, ValueError) as error:
+            faults.append(f"{table.place(index)}: {error}")
+            if len(faults) == MAX_REPORTED:
+                faults.append("Later rows were not checked.")
+                break
+    if faults:
+        raise ValueError("The data has bad rows.\n" + "\n".join(faults))
+    tasks += make_tasks(list(captioned.values()), span, seed)
+    if not tasks:
+        raise ValueError(f"{table.name} holds no rows.")
+    return Dataset.from_list([task._asdict() for task in tasks]).with_transform(_Chats(table))

@@ -1,0 +1,11 @@
+# Stage 1, on captions: only the new modules train, with a compact Q-Former as the only interface.
+model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+settings: {interface: qformer}
+use_peft: false
+learning_rate: 3.0e-4
+num_train_epochs: 3
+lr_scheduler_type: cosine
+warmup_steps: 0.03
+per_device_train_batch_size: 4
+logging_steps: 10
+save_strategy: "no"

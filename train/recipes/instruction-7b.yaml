@@ -1,0 +1,10 @@
+# Stage 2, on questions and chats. Pass the output of stage 1 as --model.
+lora_r: 64
+lora_alpha: 128
+learning_rate: 2.0e-5
+num_train_epochs: 1
+lr_scheduler_type: cosine
+warmup_steps: 0.03
+gradient_checkpointing: true
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 8

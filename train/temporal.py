@@ -1,0 +1,110 @@
+"""The temporal recipe's four tasks, made from timed captions: video, moment and dense captioning, and grounding."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+from ..processing.examples import Row, tidy
+from ..processing.times import clock, to_seconds
+
+CAPTION_KEYS = ("caption", "polish_mplug", "mplug")  # the last two are VIDAL's
+MOMENTS_KEYS = ("scenes", "moments", "events")
+PROMPTS = {
+    "video_captioning": ("What is this video about?", "Describe the video in brief.", "Give this video a caption."),
+    "moment_captioning": ("Say what happens {span}.", "What does the video show {span}?", "Describe the part {span}."),
+    "moment_grounding": (
+        'Give the start and end of the part that shows "{caption}".',
+        'Which part of the video shows "{caption}"? Give its span.',
+        'Find "{caption}" and tell me where it starts and ends.',
+    ),
+    "dense_captioning": ("List what happens, with the span of each part.", "Break the video down into its parts."),
+}
+
+
+class Moment(NamedTuple):
+    start_seconds: float
+    end_seconds: float
+    caption: str
+
+
+class Captioned(NamedTuple):
+    """All that is known of one video."""
+
+    row: int  # one of the rows that name it
+    captions: list[str]
+    moments: list[Moment]
+
+
+class Task(NamedTuple):
+    row: int
+    kind: str
+    question: str
+    answer: str
+
+
+def is_captioned(row: Row) -> bool:
+    return not {"question", "messages", "conversations"} & row.keys() and bool(
+        {*CAPTION_KEYS, *MOMENTS_KEYS} & row.keys()
+    )
+
+
+def _seconds(value: Any) -> float:
+    return to_seconds(value) if isinstance(value, str) else float(value)
+
+
+def read_captions(row: Row) -> tuple[list[str], list[Moment]]:
+    """A row's captions of the whole video, and its timed ones. InternVid's columns are read too."""
+    captions, moments = [], []
+    for item in (row, *(tidy(item) for key in MOMENTS_KEYS for item in row.get(key, ()))):
+        caption = next((" ".join(str(item[key]).split()) for key in CAPTION_KEYS if key in item), "")
+        start, end = (item.get(edge, item.get(f"{edge}_timestamp")) for edge in ("start", "end"))
+        if item is row and start is None and end is None:
+            captions += [caption] if caption else []
+        elif not caption or start is None or end is None or not 0 <= _seconds(start) < _seconds(end) < math.inf:
+            raise ValueError(
+                f"a timed caption needs a caption and 0 <= start < end, got {caption!r}, {start!r}, {end!r}"
+            )
+        else:
+            moments.append(Moment(_seconds(start), _seconds(end), caption.rstrip(".")))
+    return captions, moments
+
+
+def span_writer(time_format: str, fps: float) -> Callable[[Moment], str]:
+    """Spans as clock times in whole seconds, or as the paper's indices of sampled frames, counted from 1."""
+    if time_format not in ("clock", "frames"):
+        raise ValueError(f"time_format must be 'clock' or 'frames', got {time_format!r}.")
+
+    def write(moment: Moment) -> str:
+        rate = 1 if time_format == "clock" else fps
+        first = round(moment.start_seconds * rate)
+        end = max(first + 1, round(moment.end_seconds * rate))
+        return (
+            f"from {clock(first)} to {clock(end)}"
+            if time_format == "clock"
+            else f"from frame {first + 1} to frame {end}"
+        )
+
+    return write
+
+
+def make_tasks(videos: Sequence[Captioned], span: Callable[[Moment], str], seed: int) -> list[Task]:
+    """Equally many of each task that the captions allow. The scarcer ones repeat, in varied wording."""
+    pools: dict[str, list[tuple[int, dict[str, str], str]]] = {kind: [] for kind in PROMPTS}
+    for row, captions, moments in videos:
+        moments = sorted(set(moments))
+        whole = captions or (["; ".join(dict.fromkeys(m.caption for m in moments)) + "."] if moments else [])
+        pools["video_captioning"] += [(row, {}, caption) for caption in whole]
+        pools["moment_captioning"] += [(row, {"span": span(m)}, f"{m.caption}.") for m in moments]
+        for caption in dict.fromkeys(m.caption for m in moments):
+            spans = " and ".join(span(m) for m in moments if m.caption == caption)
+            pools["moment_grounding"].append((row, {"caption": caption}, f"{spans}."))
+        if moments:
+            pools["dense_captioning"].append((row, {}, " ".join(f"{m.caption}, {span(m)}." for m in moments)))
+    rng, size = random.Random(seed), max(map(len, pools.values()))
+    return [
+        Task(row, kind, rng.choice(PROMPTS[kind]).format(**fields), answer)
+        for kind, pool in pools.items()
+        for row, fields, answer in islice(cycle(rng.sample(pool, len(pool))), size)
+    ]
