@@ -51,7 +51,7 @@ def load_adapter(cls: Any, name: str | os.PathLike[str], base: str, kwargs: dict
         model = cls.from_components(config.vlm_config.vision_model, base, **kwargs)
     else:
         model = cls.from_pretrained(base, **kwargs)
-    adapted = PeftModel.from_pretrained(model, name, **place)
+    adapted: Any = PeftModel.from_pretrained(model, name, **place)
     model = adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
     model.name_or_path = model.config.name_or_path = os.fspath(name)
     return model.eval()

@@ -1,6 +1,8 @@
 """The model's settings, around the configs of its pretrained parts."""
 
+import logging
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
@@ -55,6 +57,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     }
 }
 
+# SigLIP uses neither id, but transformers warns about its own defaults for them whenever it prints such a config.
+logging.getLogger("transformers.configuration_utils").addFilter(
+    lambda record: not re.search(r"os_token_id .* 31999\), got 4940[67]", record.getMessage())
+)
+
 
 def download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """The download options that hold for a second repository too, unlike a revision or a subfolder."""
@@ -65,8 +72,6 @@ def _event_encoder_config(name: str, **options: Any) -> SiglipConfig:
     settings, _ = PreTrainedConfig.get_config_dict(name, **options)
     if settings.get("model_type") != "siglip":
         raise ValueError(f"event_encoder must be a SigLIP checkpoint, but {name} is {settings.get('model_type')!r}.")
-    # SigLIP uses neither id, and transformers warns that its own defaults lie outside the vocabulary.
-    settings["text_config"] = {**settings.get("text_config", {}), "bos_token_id": None, "eos_token_id": None}
     return SiglipConfig(**settings)
 
 
@@ -97,7 +102,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
     model_type = "videoscaffold"
     sub_configs_defaults = {  # noqa: RUF012
         "vlm_config": SubConfigSpec(config_class=AutoConfig, model_type="smolvlm"),
-        "event_encoder_config": SiglipConfig,
+        "event_encoder_config": SubConfigSpec(config_class=SiglipConfig),
     }
 
     format_version: int = FORMAT_VERSION

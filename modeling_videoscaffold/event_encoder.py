@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,9 +41,9 @@ class EventEncoder(nn.Module):
     def __init__(self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None) -> None:
         super().__init__()
         self.config = config
-        self.siglip = siglip or SiglipModel._from_config(config.event_encoder_config)
+        self.siglip: Any = siglip or SiglipModel._from_config(config.event_encoder_config)
         self.siglip.requires_grad_(False)
-        self.width = self.siglip.config.vision_config.hidden_size
+        self.width = self.siglip.vision_model.config.hidden_size
         self.glimpse_width = 3 * PIXEL_PATCH**2 if config.prediction_space == "pixels" else self.width
         self.register_buffer("neutral_directions", torch.empty(len(NEUTRAL_TEXTS), self.width))
 

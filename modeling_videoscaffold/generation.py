@@ -109,7 +109,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         return CausalLMOutputWithPast(loss, logits, outputs.cache, outputs.hidden_states, outputs.attentions)
 
     @torch.no_grad()
-    def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:
         """As `GenerationMixin.generate`. Each video is watched once, however many beams or samples are drawn."""
         input_ids = kwargs.pop("input_ids", inputs)
         if (visuals := kwargs.pop("pixel_values_videos", None)) is not None:
@@ -124,7 +124,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         sequences[:, : input_ids.shape[1]] = input_ids.repeat_interleave(len(sequences) // len(input_ids), 0)
         return output
 
-    def prepare_inputs_for_generation(  # type: ignore[override]
+    def prepare_inputs_for_generation(
         self, input_ids: Any, inputs_embeds: Tensor | None = None, layer_residuals: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         inputs = super().prepare_inputs_for_generation(input_ids, inputs_embeds=inputs_embeds, **kwargs)

@@ -56,7 +56,7 @@ def _placeholder_id(name: str | os.PathLike[str], **options: Any) -> int:
     """For a backbone without a placeholder: the id that the processor's tokenizer will give one."""
     tokenizer = AutoTokenizer.from_pretrained(name, **options)
     tokenizer.add_tokens([PLACEHOLDER], special_tokens=True)
-    return tokenizer.convert_tokens_to_ids(PLACEHOLDER)
+    return tokenizer.get_added_vocab()[PLACEHOLDER]
 
 
 def load_stock(cls: type, name: str | os.PathLike[str], stored: PreTrainedConfig, kwargs: dict[str, Any]) -> Any:
@@ -64,14 +64,15 @@ def load_stock(cls: type, name: str | os.PathLike[str], stored: PreTrainedConfig
     if not isinstance(config, VideoScaffoldConfig):
         config, kwargs = VideoScaffoldConfig.from_backbone(config or stored, **kwargs)
     wants_report = kwargs.pop("output_loading_info", False)
-    stock, report = AutoModelForImageTextToText.from_pretrained(
+    loaded: Any = AutoModelForImageTextToText.from_pretrained(
         name, config=config.vlm_config, output_loading_info=True, **kwargs
     )
+    stock, report = loaded
     model = wrap(cls, stock, copy.deepcopy(config), **download_options(kwargs))
     return (model, report) if wants_report else model
 
 
-def wrap(cls: type, stock: PreTrainedModel, config: VideoScaffoldConfig, **options: Any) -> Any:
+def wrap(cls: type, stock: Any, config: VideoScaffoldConfig, **options: Any) -> Any:
     """Puts the event encoder and the new modules around a loaded backbone, whose weights are shared, not copied."""
     if stock.config.image_token_id is None:
         stock.config.image_token_id = _placeholder_id(stock.name_or_path, **options)
@@ -129,6 +130,7 @@ def _assemble(
     options: dict[str, Any],
 ) -> Any:
     """`source` is the loaded model that the language model came from, with its placement and generation settings."""
+    assert isinstance(config.event_encoder_config, PreTrainedConfig)
     siglip = SiglipModel.from_pretrained(
         config.event_encoder, config=config.event_encoder_config, dtype=source.dtype, **options
     )

@@ -62,7 +62,8 @@ class VideoScaffoldPreTrainedModel(PreTrainedModel):
     _supports_flash_attn = True
     _supports_attention_backend = True
     _keep_in_fp32_modules_strict = ["segmenter", "consolidator", "interface", "neutral_directions"]  # noqa: RUF012
-    _keep_in_fp32_modules = ["model.segmenter", "model.consolidator", "model.interface"]  # noqa: RUF012 (not quantised)
+    # Quantisers leave these alone.
+    _keep_in_fp32_modules = ["model.event_encoder", "model.segmenter", "model.consolidator", "model.interface"]  # noqa: RUF012
 
     @property
     def device(self) -> torch.device:

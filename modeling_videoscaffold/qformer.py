@@ -45,8 +45,8 @@ def _attention(config: VideoScaffoldConfig, context_width: int) -> nn.Module:
         encoder_hidden_size=context_width,
         attention_probs_dropout_prob=0.0,
         hidden_dropout_prob=0.0,
-        attn_implementation="sdpa",
     )
+    settings._attn_implementation = "sdpa"
     return InstructBlipQFormerAttention(settings, is_cross_attention=True)
 
 

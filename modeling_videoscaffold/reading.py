@@ -1,7 +1,7 @@
 """Turns what was recalled into the tokens that the language model sees."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -61,7 +61,9 @@ class Reader:
             tokens.to(self.interface.projection.weight.device)
             for tokens in through(memory.archive, encode.__name__, unknown, compute)
         )
-        tokens = {keys[moment]: next(fresh) if found is None else found for moment, found in known.items()}
+        tokens: dict[Hashable, Tensor] = {
+            keys[moment]: next(fresh) if found is None else found for moment, found in known.items()
+        }
         memory.features.keep(tokens, FEATURE_SHARE * self.config.memory_budget_bytes)
         return [tokens[keys[moment]] for moment in moments]
 

@@ -14,6 +14,8 @@ from .overview import evenly, overview
 EVENT_WEIGHT = 0.25  # the share of a moment's score that comes from its event's summary
 REGION_HANDICAP = 0.015  # the best of five regions scores this much higher by chance
 NEIGHBOUR_FRAMES = 6
+MIN_NEIGHBOUR_FRAMES = 3  # even across a cut, since a moving camera can make an event of one frame
+CLEAR_SCORE = 0.09  # a frame that scores this well joins an overview, though it does not stand out
 SAME_PICTURE = 0.93  # cosine
 CANDIDATES = 16
 SCORE_BATCH = 256
@@ -118,7 +120,8 @@ def beside(
         return moments
     edge = index_at(moments, span.start_seconds if direction < 0 else math.nextafter(span.end_seconds, 0))
     beyond = (moments[:edge][::-1] if direction < 0 else moments[edge + 1 :])[:NEIGHBOUR_FRAMES]
-    same = [m for m in beyond if index_at(events, m.start_seconds) == index_at(events, beyond[0].start_seconds)]
+    owners = [index_at(events, moment.start_seconds) for moment in beyond]
+    same = beyond[: max(MIN_NEIGHBOUR_FRAMES, owners.count(owners[0]))] if beyond else ()
     chosen = (
         [moments[edge], *(same[index] for index in evenly(len(same), max(1, config.clip_frames - 1)))]
         if same
@@ -158,6 +161,8 @@ def recall(
     chosen = pointed(config, moments, tree[0], queries)
     plain, is_clip = list(cued), _is_clip(config, moments)
     is_overview = not (is_clip or chosen or cued)
+    if is_overview and (scores := score_moments(moments, tree[0], queries).amax(-1)).max() >= CLEAR_SCORE:
+        plain.append(moments[int(scores.argmax())])
     if is_clip or is_overview:
         plain += sorted(
             [*whole(config, moments, tree), *(moments[-1:] if is_live else ())], key=lambda m: m.start_seconds

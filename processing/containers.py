@@ -79,7 +79,8 @@ def _rewind(file: Any, head: bytes, stack: ExitStack) -> Any:
         return file
     if head[4:8] == b"ftyp" and b"moov" not in head:  # an MP4 with its index at the end cannot be read in one pass
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(_OneWay(head, file), copy, 1 << 20)  # type: ignore[misc]
+        copy.write(head)
+        shutil.copyfileobj(file, copy)
         copy.seek(0)
         return copy
     return _OneWay(head, file)
@@ -92,6 +93,8 @@ def _can_seek(file: Any) -> bool:
 def _diagnose(head: bytes, error: av.FFmpegError) -> str:
     if any(mark in head for mark in PLAYLIST_MARKS):
         return "it is a playlist, and playlists are not followed; pass the video that it names"
+    if head[8:10] == b'{"':
+        return "it is a safetensors file; open a saved stream with `resume`, or name it *.safetensors for a command"
     if head[4:8] == b"ftyp":
         return "its MP4 index (the moov box) is missing or damaged; the recording or download may be unfinished"
     return f"it is not in a known video format ({error.strerror})"

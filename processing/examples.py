@@ -12,14 +12,17 @@ from .questions import CHOICE_OPENING, LETTERS, Question
 
 Row = Mapping[str, Any]
 
+PATH_KEYS = ("video", "file_name", "image", "path", "url")
 ROLES = {"human": "user", "user": "user", "gpt": "assistant", "assistant": "assistant", "system": "system"}
 
 
 def tidy(row: Any) -> dict[str, Any]:
-    """The row with lower-case keys, and without the None that Arrow fills in."""
+    """The row with lower-case keys and plain spaces in its texts, and without the None that Arrow fills in."""
     if not isinstance(row, Mapping):
         raise ValueError(f"a row must be an object with named fields, got {row!r:.60}")
-    return {str(key).strip().lower(): value for key, value in row.items() if value is not None}
+    fields = {str(key).strip().lower(): value for key, value in row.items() if value is not None}
+    texts = {key: value for key, value in fields.items() if isinstance(value, str) and key not in PATH_KEYS}
+    return fields | {key: text.replace("\N{NO-BREAK SPACE}", " ") for key, text in texts.items()}
 
 
 def resolve(source: Any, folder: Path) -> Any:

@@ -202,7 +202,7 @@ class VideoScaffoldProcessor(ProcessorMixin):
         said = [[text_of(message) for message in chat if message["role"] == "user"] for chat in chats]
         return self._with_media(encoded, media, said, fps)
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, text: str | Sequence[str], videos: Any = None, images: Any = None, **kwargs: Any
     ) -> BatchFeature:
         """Inputs for prompts that `apply_chat_template` has rendered as text.

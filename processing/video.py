@@ -28,7 +28,7 @@ def unwrap(source: Any) -> Any:
 
 def undecoded(rows: Any) -> Any:
     """A Dataset with its video column as paths or bytes, which needs no torchcodec. Other rows stay as they are."""
-    feature = (getattr(rows, "features", None) or {}).get("video")
+    feature: Any = (getattr(rows, "features", None) or {}).get("video")
     return rows.cast_column("video", type(feature)(decode=False)) if getattr(feature, "decode", False) else rows
 
 

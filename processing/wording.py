@@ -49,10 +49,14 @@ def window_in(question: str) -> Window:
         first, last = span.groups()
         if first.isdecimal() and (unit := re.search(UNIT, last)):  # "from 10 to 20 minutes"
             first += f" {unit[0]}" if len(unit[0]) > 1 else unit[0]
-        return Window(*sorted((to_seconds(first), to_seconds(last))))
+        start, end = sorted((to_seconds(first), to_seconds(last)))
+        return Window(start, end if end > start else start + 1)
     if edge := re.search(rf"\b(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text):
         seconds = UNIT_SECONDS[edge[2][0]] if edge[2].isalpha() else to_seconds(edge[2])
         return Window(0, seconds) if edge[1] in ("first", "opening") else Window(-seconds)
+    if ordinal := re.search(r"\bthe (\d+)(?:st|nd|rd|th) (second|minute)\b", text):
+        unit = UNIT_SECONDS[ordinal[2][0]]
+        return Window(max(0, int(ordinal[1]) - 1) * unit, max(1, int(ordinal[1])) * unit)
     if ago := re.search(rf"\b({LENGTH}) ago\b", text):
         return Window(-to_seconds(ago[1]), is_instant=True)
     instants = re.findall(

@@ -48,7 +48,8 @@ def parse(argv: Sequence[str]) -> tuple[DataArguments, ModelArguments, VideoSFTC
         if recipe not in shipped:
             raise ValueError(f"--config must be a YAML file or one of {', '.join(shipped)}, got {recipe!r}.")
         words[index] = str(RECIPES / f"{recipe}.yaml")
-    parser = TrlParser((DataArguments, ModelArguments, VideoSFTConfig), prog="videoscaffold train", allow_abbrev=False)
+    groups: Any = (DataArguments, ModelArguments, VideoSFTConfig)
+    parser = TrlParser(groups, prog="videoscaffold train", allow_abbrev=False)
     return parser.parse_args_and_config(words)  # type: ignore[return-value]
 
 

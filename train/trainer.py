@@ -45,6 +45,8 @@ class VideoSFTConfig(SFTConfig):
 class VideoSFTTrainer(SFTTrainer):
     """Takes `SFTTrainer`'s arguments, with a loaded model and its processor. Rows are as `VideoCollator` reads them."""
 
+    model: Any
+
     def __init__(
         self,
         model: Any,
@@ -54,7 +56,7 @@ class VideoSFTTrainer(SFTTrainer):
         processing_class: VideoScaffoldProcessor,
         **kwargs: Any,
     ) -> None:
-        args.dataset_kwargs = {**(args.dataset_kwargs or {}), "skip_prepare_dataset": True}
+        args.dataset_kwargs = {"skip_prepare_dataset": True}
         args.remove_unused_columns = False
         args.ddp_find_unused_parameters = True  # an expert may get no tokens, and a video may have no second event
         share = getattr(args, "max_skipped_share", VideoSFTConfig.max_skipped_share)
@@ -66,7 +68,7 @@ class VideoSFTTrainer(SFTTrainer):
             model, args, train_dataset=undecoded(train_dataset), processing_class=processing_class, **kwargs
         )
 
-        self.scaffold: Any = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+        self.scaffold: Any = getattr(self.model, "get_base_model", lambda: self.model)()
         for name in NEW_MODULES:
             getattr(self.scaffold.model, name).float()
         if getattr(args, "cache_videos", True) and self.scaffold.config.consolidate:
@@ -79,7 +81,7 @@ class VideoSFTTrainer(SFTTrainer):
             for config in self.model.peft_config.values():
                 config.base_model_name_or_path = str(Path(base).resolve()) if Path(base).is_dir() else base
 
-    def compute_loss(  # type: ignore[override]
+    def compute_loss(
         self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         """TRL's fused loss never runs the outer `forward`, so the extra losses are taken from the inner model."""

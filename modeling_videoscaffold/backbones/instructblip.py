@@ -27,7 +27,7 @@ class InstructBlip(Family):
         for name in ("vision_model", "query_tokens", "qformer", "language_projection"):
             setattr(backbone, name, getattr(stock, name))
         backbone.language_model = stock.language_model.base_model
-        backbone._is_hf_initialized = True  # type: ignore[assignment]
+        backbone._is_hf_initialized = True
         return backbone, stock.language_model.get_output_embeddings()
 
     def patches(self, backbone: Any, pictures: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -58,7 +58,7 @@ def answer(
     texts.append(excerpt(subtitles, seconds) + question.prompt)
 
     answerer, evidence = Answerer(model, processor, recalled), [as_span(*span) for span in recalled.evidence]
-    evidence += [as_span(found.line.start_seconds, found.line.end_seconds) for found in spoken]
+    evidence[:0] = [as_span(found.line.start_seconds, found.line.end_seconds) for found in spoken]
     if not question.options:
         return {"answer": answerer.write(texts, **generate_kwargs), "evidence": evidence}
     choice = answerer.choose(texts, len(question.options))

@@ -107,8 +107,9 @@ def _refine(model: Any, video: Video, moments: Sequence[Moment], spans: list[rem
 
 
 def _change_seconds(model: Any, frames: list[Frame]) -> float:
-    """The time of the largest step away from the first frame and towards the last."""
+    """The time from which the frames are more like the last than like the first."""
     frames = frames[:: -(1 + len(frames) // MAX_EDGE_FRAMES)][::-1]
     tokens = F.normalize(model.model.event_encoder.glimpse([from_pixels(frame.pixels) for frame in frames]), dim=-1)
     leaning = torch.einsum("fpd,pd->f", tokens, tokens[-1] - tokens[0])
-    return frames[1 + int(leaning.diff().argmax())].seconds
+    is_before = leaning < (leaning[0] + leaning[-1]) / 2
+    return frames[min(max(1, int(is_before.sum())), len(frames) - 1)].seconds

@@ -26,8 +26,8 @@ class VideoQAPipeline(Pipeline):
     """
 
     processor: Any
-    _load_processor = None  # type: ignore[assignment]  # try it: a stock backbone's own needs torchvision and is not used
-    _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False
+    _load_processor = None  # try it: a stock backbone's own needs torchvision and is not used
+    _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False  # type: ignore[assignment]
 
     def __init__(self, model: Any, processor: Any = None, **kwargs: Any) -> None:
         if not isinstance(model.config, VideoScaffoldConfig):
@@ -40,7 +40,7 @@ class VideoQAPipeline(Pipeline):
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         kwargs.pop("local_files_only", None)  # pipeline() hands its own option on
-        watching = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
+        watching: dict[str, Any] = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
         return watching, {**kwargs.pop("generate_kwargs", {}), **kwargs}, {}
 
     def stream(
@@ -128,6 +128,6 @@ class VideoQAPipeline(Pipeline):
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 
-    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:  # type: ignore[override]
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
         """Uploads the model with its processor and a card."""
         return self.model.push_to_hub(repo_id, self.processor, **kwargs)

@@ -30,7 +30,7 @@ class Rows:
     def __getitem__(self, index: int) -> Row:
         row = self.rows[index]
         if not isinstance(row, Mapping) or row.get("video") is None or "question" not in row:
-            found = list(row) if isinstance(row, Mapping) else type(row)
+            found = [key for key in row if row[key] is not None] if isinstance(row, Mapping) else type(row)
             raise ValueError(f"Row {index} needs a 'video' and a 'question', got {found}.")
         return {"question": None, **self.defaults, **{key: value for key, value in row.items() if value is not None}}
 

@@ -112,7 +112,7 @@ def _unpack(data: dict[str, Any], tensors: dict[str, Tensor]) -> State:
     events = iter(rows("events"))
     keyframes = zip(rows("keyframe_signatures"), looks[len(pictures) :], strict=True)
     memory = VideoMemory(
-        moments=[Moment(s, e, tuple(errors), *stored, is_key) for (s, e, errors, _, is_key), *stored in moments],
+        moments=[Moment(s, e, tuple(errors), jpeg, look, is_key) for (s, e, errors, _, is_key), jpeg, look in moments],
         events=[
             [Event(s, e, tuple(errors), at, *next(events)) for s, e, errors, at in level] for level in data["events"]
         ],

@@ -169,8 +169,10 @@ class Stream:
         self, text: str, *, top_k: int = 5, start: float | str | None = None, end: float | str | None = None
     ) -> list[Found]:
         """The spans that show or say `text`, best first, as {"start", "end", "score", "source"}. Empty if none does."""
-        if not isinstance(text, str) or not text.strip() or top_k < 1:
-            raise ValueError(f"locate needs some text and a top_k of at least 1, got {text!r} and {top_k}.")
+        if not isinstance(text, str) or not text.strip():
+            raise ValueError(f"locate needs one text to look for, got {text!r}.")
+        if top_k < 1:
+            raise ValueError(f"top_k must be at least 1, got {top_k}.")
         memory, window = self._snapshot(), window_between(start, end) or Window()
         return self._locate(memory, text.strip(), window, top_k) if memory.moments else []
 

@@ -42,6 +42,7 @@ def instant(seconds):
         ("Which of the following animals is shown?", Window()),
         ("Who is looking after the baby?", Window()),
         ("Does the cat come before or after the dog?", Window()),
+        ("What happens in the 8th second?", Window(7, 8)),
         ("Who won at the 100m race?", Window()),
         ("Where is the dog now compared to the beginning?", Window()),
         ("What is happening now?", instant(math.inf)),

@@ -37,7 +37,7 @@ def texts(dataset):
         ("a.json", [{"messages": [{"role": "user", "content": PARTS}, ANSWERED]}]),
         ("a.json", [{"video": "clips/red.mp4", "conversations": TURNS}]),
         ("a.csv", 'video,question,answer\nclips/red.mp4,"Which, then?",red\n'),
-        ("a.CSV", "\ufeffMy data;;\r\n\r\n Video ;Question;ANSWER\r\nclips\\red.mp4;Which, then?; red\r\n;;\r\n"),
+        ("a.CSV", "\ufeffMy data;;\r\n\r\n Video ;Question;ANSWER\r\nclips\\red.mp4;Which,\xa0then?; red\r\n;;\r\n"),
     ],
 )
 def test_every_layout_gives_the_same_chat(data, name, content):

@@ -173,20 +173,8 @@ def words(tiny_stock, tiny_siglip, data, tmp_path):
 
 
 def test_a_tiny_model_overfits_through_the_command(words, data, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "videoscaffold",
-        *words(),
-        "--max_steps",
-        "120",
-        "--learning_rate",
-        "5e-3",
-        "--lora_dropout",
-        "0",
-        "--lr_scheduler_type=constant",
-    ]
-    subprocess.run(command, check=True)
+    options = ["--max_steps=120", "--learning_rate=5e-3", "--lora_dropout=0", "--lr_scheduler_type=constant"]
+    subprocess.run([sys.executable, "-m", "videoscaffold", *words(), *options], check=True)
     rows = [json.loads(line) for line in data.read_text().splitlines()]
     qa = pipeline("video-qa", model=tmp_path / "out", max_new_tokens=1)
     assert [qa(data.parent / row["video"], row["question"])["answer"] for row in rows] == [

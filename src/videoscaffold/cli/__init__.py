@@ -1,5 +1,6 @@
 """The `videoscaffold` command."""
 
+import io
 import sys
 import warnings
 from argparse import Namespace
@@ -12,6 +13,8 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an answer may hold characters that the console lacks
     words = list(sys.argv[1:] if argv is None else argv)
     args = Namespace(run=train, words=words[1:]) if words[:1] == ["train"] else build_parser().parse_args(words)
     try:

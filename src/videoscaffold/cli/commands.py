@@ -1,5 +1,6 @@
 """What each command does. Whatever can be checked is checked before a model is loaded."""
 
+import io
 import json
 import sys
 from argparse import Namespace
@@ -21,7 +22,8 @@ from .prompt import converse, format_reply, format_span
 
 @contextmanager
 def _opened(args: Namespace) -> Iterator[Stream]:
-    source = sys.stdin.buffer.raw if args.video == "-" else args.video  # type: ignore[attr-defined]
+    # Unbuffered, since a thread that is blocked in a buffered read keeps the interpreter from exiting.
+    source = io.FileIO(sys.stdin.fileno(), closefd=False) if args.video == "-" else args.video
     is_saved = args.video.endswith(".safetensors")
     if not is_saved and not is_endless(source):
         Video(source, args.fps).check()
