@@ -150,7 +150,9 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         name = hashlib.sha256(ids.cpu().numpy().tobytes()).hexdigest()[:32]
         (queries,) = through(memory.archive, "queries", {name: ids}, lambda _: [self.event_encoder.embed_queries(ids)])
         moments = within(memory.moments, events, window)
-        return beside(self.config, moments, events, queries, window.direction) if window.direction else moments, queries
+        if window.direction:
+            return beside(self.config, moments, events, queries[:1], window.direction), queries[1:]
+        return moments, queries
 
     def _read_every_frame(self, video: Footage) -> list[Piece]:
         frames, seconds = [], []

@@ -69,10 +69,12 @@ class Question:
     def queries(self) -> list[str]:
         """Short texts that together hold all of the question: its sentences, and its main one with each option.
 
-        A question about what comes after or before something looks for that something alone.
+        A question about what comes after or before something has that something as its first query.
         """
-        if self.window.direction and (anchor := anchor_in(self.stem)):
-            return [anchor.text]
+        anchor = anchor_in(self.stem) if self.window.direction else None
+        return [anchor.text, *self._parts()] if anchor else self._parts()
+
+    def _parts(self) -> list[str]:
         parts = [self.stem]
         if len(self.stem) > STEM_CHARACTERS:
             parts = [part for sentence in _SENTENCE_END.split(self.stem) for part in _wrap(sentence, STEM_CHARACTERS)]

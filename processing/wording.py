@@ -71,12 +71,19 @@ def window_in(question: str) -> Window:
     ends = [to_seconds(time) for word, time in sides.items() if word in ("before", "until", "up to")]
     if sides and max(starts, default=0) < min(ends, default=math.inf):
         return Window(max(starts, default=0), min(ends, default=math.inf))
+    text = _asking_part(text)
     if re.search(_NOW, text) and not re.search(_LOOKS_BACK, text):
         return Window(math.inf, is_instant=True)
     at_start, at_end = (bool(re.search(_edge(*words), text)) for words in (_START_WORDS, _END_WORDS))
     if at_start != at_end and not re.search(_COMPARES, text):
         return Window(0 if at_start else math.inf, is_instant=True)
     return Window(direction=anchor.direction) if (anchor := anchor_in(question)) else Window()
+
+
+def _asking_part(text: str) -> str:
+    """The sentences that ask, or else the first. An instruction such as "Put a title at the end" names no time."""
+    sentences = re.split(r"(?<=[.?!]) ", " ".join(text.split()))
+    return " ".join(sentence for sentence in sentences if sentence.endswith("?")) or sentences[0]
 
 
 def _edge(nouns: str, verbs: str, adjectives: str) -> str:
@@ -95,7 +102,7 @@ class Anchor(NamedTuple):
 
 def anchor_in(question: str) -> Anchor | None:
     """For a question about what comes after or before something, that something. It must name only one."""
-    found = list(re.finditer(_RELATION, " ".join(question.split()), re.IGNORECASE))
+    found = list(re.finditer(_RELATION, _asking_part(question), re.IGNORECASE))
     if len(found) != 1 or re.search(_COMPARES, question, re.IGNORECASE):
         return None
     is_after = found[0]["after"] is not None

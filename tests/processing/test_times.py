@@ -43,6 +43,8 @@ def instant(seconds):
         ("Who is looking after the baby?", Window()),
         ("Does the cat come before or after the dog?", Window()),
         ("What happens in the 8th second?", Window(7, 8)),
+        ("Watch closely before answering. What colour is the dog?", Window()),
+        ("Describe the video. Put a title at the end.", Window()),
         ("Who won at the 100m race?", Window()),
         ("Where is the dog now compared to the beginning?", Window()),
         ("What is happening now?", instant(math.inf)),
