@@ -55,8 +55,8 @@ def window_in(question: str) -> Window:
         seconds = UNIT_SECONDS[edge[2][0]] if edge[2].isalpha() else to_seconds(edge[2])
         return Window(0, seconds) if edge[1] in ("first", "opening") else Window(-seconds)
     if ordinal := re.search(r"\bthe (\d+)(?:st|nd|rd|th) (second|minute)\b", text):
-        unit = UNIT_SECONDS[ordinal[2][0]]
-        return Window(max(0, int(ordinal[1]) - 1) * unit, max(1, int(ordinal[1])) * unit)
+        step = UNIT_SECONDS[ordinal[2][0]]
+        return Window(max(0, int(ordinal[1]) - 1) * step, max(1, int(ordinal[1])) * step)
     if ago := re.search(rf"\b({LENGTH}) ago\b", text):
         return Window(-to_seconds(ago[1]), is_instant=True)
     instants = re.findall(
