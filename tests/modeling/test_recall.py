@@ -49,7 +49,7 @@ def test_a_follow_up_keeps_the_frames_of_the_question_before():
 def test_after_and_before_read_the_anchors_edge_and_its_neighbour():
     moments, (events,) = remembered(20, 3, 2, 20)
     after, before = (beside(VideoScaffoldConfig(), moments, events, AXES[1], direction) for direction in (1, -1))
-    assert [moment.start_seconds for moment in after] == [22, 23, 24]
+    assert [moment.start_seconds for moment in after] == [22, 23, 24, 25]
     assert [moment.start_seconds for moment in before] == [14, 17, 19, 20]
 
 
