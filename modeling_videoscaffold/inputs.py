@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from torch import Tensor
 
+from .backbones import Piece
 from .memory import Recollection, VideoMemory
 from .watching import Watcher
 
@@ -57,7 +58,8 @@ class Asked(Protocol):
     def queries(self) -> Sequence[Query]: ...
 
 
-Visual = Asked | Recollection | np.ndarray  # a video to watch, frames already recalled, or a still picture
+# A video to watch, frames already recalled, frames already read, or a still picture
+Visual = Asked | Recollection | list[Piece] | np.ndarray
 
 
 class Visuals(Protocol):

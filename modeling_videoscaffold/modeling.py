@@ -163,6 +163,8 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         return self.family.video_prompt(frames, seconds, video.end_seconds)
 
     def _pieces(self, item: Visual, watched: dict[int, VideoMemory]) -> list[Piece]:
+        if isinstance(item, list):
+            return item
         if isinstance(item, np.ndarray) and self.config.shows_frames:
             return self.family.still_prompt(self.reader.encode([from_pixels(item)])[0])
         if isinstance(item, np.ndarray):

@@ -89,6 +89,11 @@ class QFormer(nn.Module):
 
     def reset(self) -> None:
         init.normal_(self.queries, std=0.02)
+        # At BERT's small scale, the video would be a faint ripple on the queries, and training would stall on it.
+        for layer in self.layers:
+            for module in layer.crossattention.modules() if layer.crossattention else ():
+                if isinstance(module, nn.Linear):
+                    init.normal_(module.weight, std=module.in_features**-0.5)
 
     def forward(
         self, state: QFormerState | None, tokens: Tensor, start_seconds: float, end_seconds: float

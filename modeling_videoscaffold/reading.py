@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .archive import through
 from .backbones import Family, Piece
+from .batching import batched
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .interface import Interface
@@ -42,7 +43,7 @@ class Reader:
     interface: Interface
 
     def _run(self, encode: Callable[..., Sequence[Tensor]], pictures: Sequence[Tensor]) -> list[Tensor]:
-        batches = (pictures[i : i + READ_BATCH] for i in range(0, len(pictures), READ_BATCH))
+        batches = batched(pictures, READ_BATCH)
         trains = torch.is_grad_enabled() and any(w.requires_grad for w in self.family.vision_weights(self.backbone))
         with torch.set_grad_enabled(trains):  # gradient checkpointing would otherwise keep a frozen tower's graph
             return [tokens.clone() for batch in batches for tokens in encode(self.backbone, batch)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .batching import batched
 from .configuration import VideoScaffoldConfig
 from .memory import Event, Moment, Span, index_at
 from .overview import evenly, overview
@@ -35,7 +36,7 @@ def score_moments(moments: Sequence[Moment], events: Sequence[Event], queries: T
     wholes = torch.cat([moment.embedding for moment in moments]) @ queries.T
     summaries = torch.cat([event.summary for event in events]).detach() @ queries.T
     owners = [index_at(events, moment.start_seconds) for moment in moments]
-    batches = (moments[i : i + SCORE_BATCH] for i in range(0, len(moments), SCORE_BATCH))
+    batches = batched(moments, SCORE_BATCH)
     regions = torch.cat(
         [(torch.stack([m.look.regions for m in batch]).float() @ queries.T).amax(1) for batch in batches]
     )

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .archive import through
+from .batching import batched
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
@@ -59,13 +60,7 @@ class Watcher:
 
     def watch(self, frames: Iterable[tuple[np.ndarray, float]], observe: Callable[[Sequence[Glance]], None]) -> None:
         """Hands `observe` the frames' glances, a chunk at a time."""
-        chunk: list[Glance] = []
-        for pixels, seconds in frames:
-            chunk.append(self.glance(pixels, seconds))
-            if len(chunk) == CHUNK_FRAMES:
-                observe(chunk)
-                chunk = []
-        if chunk:
+        for chunk in batched((self.glance(*frame) for frame in frames), CHUNK_FRAMES):
             observe(chunk)
 
     def observe(self, memory: VideoMemory, glances: Sequence[Glance]) -> None:
@@ -104,7 +99,7 @@ class Watcher:
         return [self.encoder.glimpse([glance.thumbnail for glance in chunk]) for chunk in chunks]
 
     def _embed(self, glances: list[Glance]) -> list[Tensor]:
-        batches = (glances[i : i + EMBED_BATCH] for i in range(0, len(glances), EMBED_BATCH))
+        batches = batched(glances, EMBED_BATCH)
         return [
             look for batch in batches for look in self.encoder.embed_pictures([decompress(g.picture) for g in batch])
         ]

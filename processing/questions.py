@@ -54,11 +54,11 @@ class Question:
     def prompt(self) -> str:
         if not self.options:
             return self.stem
-        lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, self._bare_options, strict=False)]
+        lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, self.bare_options, strict=False)]
         return "\n".join([f"Question: {self.stem}", "Choices:", *lines, "Answer with the letter."])
 
     @property
-    def _bare_options(self) -> list[str]:
+    def bare_options(self) -> list[str]:
         """The options without the labels "A. ", "B. ", ... that benchmarks put in front of all of them."""
         marks = [re.match(rf"\(?{letter}[.):]\s+", text) for letter, text in zip(LETTERS, self.options, strict=False)]
         return [
@@ -81,7 +81,7 @@ class Question:
         if not self.options:
             return parts
         main = next((part for part in reversed(parts) if part.endswith("?")), parts[-1])
-        paired = [f"{main} {part}" for option in self._bare_options for part in _wrap(option, OPTION_CHARACTERS)]
+        paired = [f"{main} {part}" for option in self.bare_options for part in _wrap(option, OPTION_CHARACTERS)]
         return [part for part in parts if part != main] + paired
 
 

@@ -4,14 +4,17 @@ import csv
 import io
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .captions import MOMENTS_KEYS
+from .examples import Row, tidy
 from .video import undecoded
 
 VIDEO_COLUMNS = ("video", "file_name", "youtubeid")
 DELIMITERS = ",;\t|"
+MAX_REPORTED = 20
 
 
 class Table(NamedTuple):
@@ -22,6 +25,20 @@ class Table(NamedTuple):
 
     def place(self, index: int) -> str:
         return f"{self.name}, " + (f"line {self.lines[index]}" if self.lines else f"row {index + 1}")
+
+    def visit(self, read: Callable[[int, Row], None]) -> None:
+        """Hands `read` each row with its index, and then raises one error that names the rows it refused."""
+        faults = []
+        for index in range(len(self.rows)):
+            try:
+                read(index, tidy(self.rows[index]))
+            except (OSError, TypeError, ValueError) as error:
+                faults.append(f"{self.place(index)}: {error}")
+                if len(faults) == MAX_REPORTED:
+                    faults.append("Later rows were not checked.")
+                    break
+        if faults:
+            raise ValueError("The data has bad rows.\n" + "\n".join(faults))
 
 
 def _jsonl(text: str, name: str) -> tuple[list[Any], list[int]]:
@@ -78,7 +95,28 @@ def _csv(text: str, name: str) -> tuple[list[Any], list[int]]:
 PARSERS = {".jsonl": _jsonl, ".json": _json, ".csv": _csv, ".tsv": _csv}
 
 
-def read_table(source: str | os.PathLike[str], split: str = "train") -> Table:
+def _unnested(row: Any) -> Iterator[Any]:
+    """A row for each of a video's `questions`, and one for its timed captions."""
+    if not isinstance(row, dict) or not isinstance(row.get("questions"), list) or "question" in row:
+        yield row
+        return
+    shared = {key: value for key, value in row.items() if key != "questions"}
+    yield from ({**shared, **question} if isinstance(question, dict) else question for question in row["questions"])
+    if shared.keys() & MOMENTS_KEYS:
+        yield shared
+
+
+def read_table(
+    source: str | os.PathLike[str],
+    splits: Sequence[str] = ("train",),
+    video_folder: str | os.PathLike[str] | None = None,
+) -> Table:
+    """Of a dataset, reads the first of `splits` that it has. Paths start from `video_folder`, or the file's folder."""
+    table = _read(source, splits)
+    return table._replace(folder=Path(video_folder).expanduser().resolve()) if video_folder else table
+
+
+def _read(source: str | os.PathLike[str], splits: Sequence[str]) -> Table:
     path, name = Path(source).expanduser(), os.fspath(source)
     suffix = path.suffix.lower()
     if suffix in PARSERS:
@@ -86,17 +124,18 @@ def read_table(source: str | os.PathLike[str], split: str = "train") -> Table:
             rows, lines = PARSERS[suffix](path.read_text(encoding="utf-8-sig"), name)
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} is not UTF-8 text ({error}). Save it as UTF-8.") from None
-        return Table(name, rows, lines, path.resolve().parent)
+        flat = [(index, part) for index, row in enumerate(rows) for part in _unnested(row)]
+        return Table(name, [part for _, part in flat], lines and [lines[i] for i, _ in flat], path.resolve().parent)
 
     from datasets import Dataset, load_dataset
 
     if suffix == ".parquet":
         return Table(name, undecoded(Dataset.from_parquet(str(path))), None, path.resolve().parent)
+    if not path.exists() and (path.is_absolute() or name.count("/") > 1 or name.startswith(".")):
+        raise FileNotFoundError(f"Cannot read {name}: there is no such file or folder.")
     if path.is_file():
         raise ValueError(f"{name}: a data file's name must end in {', '.join(PARSERS)} or .parquet.")
-    dataset = (
-        load_dataset("videofolder", data_dir=str(path), split=split)
-        if path.is_dir()
-        else load_dataset(name, split=split)
-    )
+    datasets = load_dataset("videofolder", data_dir=str(path)) if path.is_dir() else load_dataset(name)
+    if (dataset := next((datasets[split] for split in splits if split in datasets), None)) is None:
+        raise ValueError(f"{name} has no split {splits[0]!r}. It has: {', '.join(datasets)}.")
     return Table(name, undecoded(dataset), None, path.resolve() if path.is_dir() else Path.cwd())

@@ -41,8 +41,10 @@ def clock(seconds: float) -> str:
     return f"{hours}:{minutes:02d}:{rest}" if hours else f"{minutes}:{rest}"
 
 
-def to_seconds(text: str) -> float:
+def to_seconds(text: str | float) -> float:
     """Reads 150, 2:30, 2m30s, "two minutes and 30 seconds" or "minute 2"."""
+    if not isinstance(text, str):
+        return float(text)
     text = re.sub(r"^(second|minute) (\d+)$", r"\2 \1", text.strip().lower())
     if re.fullmatch(r"\d+(:\d+){0,2}(\.\d+)?", text):
         return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
@@ -56,8 +58,7 @@ def window_between(start: float | str | None, end: float | str | None) -> Window
     """The window that a caller gave as seconds or clock times, or None if neither end is given."""
     if start is None and end is None:
         return None
-    first = to_seconds(start) if isinstance(start, str) else float(start or 0)
-    last = to_seconds(end) if isinstance(end, str) else math.inf if end is None else float(end)
+    first, last = to_seconds(start or 0), math.inf if end is None else to_seconds(end)
     if not 0 <= first < last:
         raise ValueError(f"start must be zero or more and before end, got {start!r} and {end!r}.")
     return Window(first, last)

@@ -1,9 +1,8 @@
 """Fine-tuning with TRL and PEFT. Needs the `train` extra."""
 
-from importlib.util import find_spec
+from ..processing.extras import require
 
-if not all(map(find_spec, ("datasets", "peft", "trl"))):
-    raise ImportError('Training needs TRL, PEFT and datasets. In the project\'s folder, run: pip install ".[train]"')
+require("train", "datasets", "peft", "trl")
 
 from .cache import VideoCache
 from .collator import VideoCollator

@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from ..modeling_videoscaffold.batching import batched
 from ..modeling_videoscaffold.memory import VideoMemory
 from ..modeling_videoscaffold.watching import CHUNK_FRAMES, Glance, Watcher, finish, glance
 from ..processing import Video
@@ -86,8 +87,8 @@ class CachedVideo:
         glances = [
             Glance(seconds, thumbnail, picture.numpy().tobytes(), size) for seconds, thumbnail, picture in frames
         ]
-        for start in range(0, len(glances), CHUNK_FRAMES):
-            watcher.observe(memory, glances[start : start + CHUNK_FRAMES])
+        for chunk in batched(glances, CHUNK_FRAMES):
+            watcher.observe(memory, chunk)
         finish(memory, stored["end_seconds"].item())
         return memory
 

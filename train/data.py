@@ -2,20 +2,18 @@
 
 import os
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
 
 from ..processing import Video
-from ..processing.examples import exchange, tidy, to_chat, video_of
+from ..processing.captions import is_captioned, read_captions
+from ..processing.examples import Row, exchange, tidy, to_chat, video_of
 from ..processing.messages import media_of
 from ..processing.stills import read_picture
 from ..processing.tables import Table, read_table
 from ..processing.video import source_key
-from .temporal import Captioned, Task, is_captioned, make_tasks, read_captions, span_writer
-
-MAX_REPORTED = 20
+from .temporal import Captioned, Task, make_tasks, span_writer
 
 
 class _Chats:
@@ -61,34 +59,26 @@ def load_examples(
     Raises:
         ValueError: Naming the line and the fault of each bad row.
     """
-    table, span = read_table(source, split), span_writer(time_format, fps)
-    if video_folder:
-        table = table._replace(folder=Path(video_folder).expanduser().resolve())
-    tasks, faults, checked = [], [], set[Hashable]()
+    table, span = read_table(source, [split], video_folder), span_writer(time_format, fps)
+    tasks, checked = [], set[Hashable]()
     captioned: dict[Hashable, Captioned] = {}
-    for index in range(len(table.rows)):
-        try:
-            row = tidy(table.rows[index])
-            if is_captioned(row):
-                media = [("video", video_of(row, table.folder))]
-                captions, moments = read_captions(row)
-                known = captioned.setdefault(source_key(media[0][1]), Captioned(index, [], []))
-                known.captions.extend(captions)
-                known.moments.extend(moments)
-            else:
-                media = [found for message in to_chat(row, table.folder) for found in media_of(message)]
-                tasks.append(Task(index, "", "", ""))
-            for kind, item in media:
-                if (key := source_key(item)) not in checked:
-                    _check(kind, item)
-                    checked.add(key)
-        except (OSError, TypeError, ValueError) as error:
-            faults.append(f"{table.place(index)}: {error}")
-            if len(faults) == MAX_REPORTED:
-                faults.append("Later rows were not checked.")
-                break
-    if faults:
-        raise ValueError("The data has bad rows.\n" + "\n".join(faults))
+
+    def read(index: int, row: Row) -> None:
+        if is_captioned(row):
+            media = [("video", video_of(row, table.folder))]
+            captions, moments = read_captions(row)
+            known = captioned.setdefault(source_key(media[0][1]), Captioned(index, [], []))
+            known.captions.extend(captions)
+            known.moments.extend(moments)
+        else:
+            media = [found for message in to_chat(row, table.folder) for found in media_of(message)]
+            tasks.append(Task(index, "", "", ""))
+        for kind, item in media:
+            if (key := source_key(item)) not in checked:
+                _check(kind, item)
+                checked.add(key)
+
+    table.visit(read)
     tasks += make_tasks(list(captioned.values()), span, seed)
     if not tasks:
         raise ValueError(f"{table.name} holds no rows.")

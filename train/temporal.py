@@ -1,16 +1,13 @@
 """The temporal recipe's four tasks, made from timed captions: video, moment and dense captioning, and grounding."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..processing.examples import Row, tidy
-from ..processing.times import clock, to_seconds
+from ..processing.captions import Moment
+from ..processing.times import clock
 
-CAPTION_KEYS = ("caption", "polish_mplug", "mplug")  # the last two are VIDAL's
-MOMENTS_KEYS = ("scenes", "moments", "events")
 PROMPTS = {
     "video_captioning": ("What is this video about?", "Describe the video in brief.", "Give this video a caption."),
     "moment_captioning": ("Say what happens {span}.", "What does the video show {span}?", "Describe the part {span}."),
@@ -21,12 +18,6 @@ PROMPTS = {
     ),
     "dense_captioning": ("List what happens, with the span of each part.", "Break the video down into its parts."),
 }
-
-
-class Moment(NamedTuple):
-    start_seconds: float
-    end_seconds: float
-    caption: str
 
 
 class Captioned(NamedTuple):
@@ -42,33 +33,6 @@ class Task(NamedTuple):
     kind: str
     question: str
     answer: str
-
-
-def is_captioned(row: Row) -> bool:
-    return not {"question", "messages", "conversations"} & row.keys() and bool(
-        {*CAPTION_KEYS, *MOMENTS_KEYS} & row.keys()
-    )
-
-
-def _seconds(value: Any) -> float:
-    return to_seconds(value) if isinstance(value, str) else float(value)
-
-
-def read_captions(row: Row) -> tuple[list[str], list[Moment]]:
-    """A row's captions of the whole video, and its timed ones. InternVid's columns are read too."""
-    captions, moments = [], []
-    for item in (row, *(tidy(item) for key in MOMENTS_KEYS for item in row.get(key, ()))):
-        caption = next((" ".join(str(item[key]).split()) for key in CAPTION_KEYS if key in item), "")
-        start, end = (item.get(edge, item.get(f"{edge}_timestamp")) for edge in ("start", "end"))
-        if item is row and start is None and end is None:
-            captions += [caption] if caption else []
-        elif not caption or start is None or end is None or not 0 <= _seconds(start) < _seconds(end) < math.inf:
-            raise ValueError(
-                f"a timed caption needs a caption and 0 <= start < end, got {caption!r}, {start!r}, {end!r}"
-            )
-        else:
-            moments.append(Moment(_seconds(start), _seconds(end), caption.rstrip(".")))
-    return captions, moments
 
 
 def span_writer(time_format: str, fps: float) -> Callable[[Moment], str]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
-import torch
 from torch import Tensor
 from transformers import NoRepeatNGramLogitsProcessor
 
+from .modeling_videoscaffold.batching import batched
+from .modeling_videoscaffold.inputs import Visual
 from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory
 from .processing import VideoScaffoldProcessor
 from .processing.messages import Message
@@ -18,6 +19,7 @@ MAX_NEW_TOKENS = 256
 CAPTION_PROMPT = "Describe what is shown in one short sentence."
 CAPTION_TOKENS = 32
 CAPTION_BATCH = 16
+ONE_STEP = {"max_new_tokens": 1, "num_beams": 1, "output_logits": True, "return_dict_in_generate": True}
 
 
 class Span(TypedDict):
@@ -40,8 +42,8 @@ def last_ids(tokenize: Callable[[str], list[int]], words: Sequence[str]) -> list
     return [tokenize(f"{CHOICE_OPENING} {word}")[-1] for word in words]
 
 
-def _chat(texts: Sequence[str]) -> list[Message]:
-    first = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": texts[0]}]}
+def _chat(texts: Sequence[str], has_video: bool = True) -> list[Message]:
+    first = {"role": "user", "content": [*[{"type": "video"}] * has_video, {"type": "text", "text": texts[0]}]}
     return [first, *({"role": ("assistant", "user")[i % 2], "content": text} for i, text in enumerate(texts[1:]))]
 
 
@@ -61,16 +63,15 @@ class Answerer:
 
     model: Any
     processor: VideoScaffoldProcessor
-    recalled: Recollection
+    shown: Visual | None
 
     def _inputs(self, texts: Sequence[str], **options: Any) -> dict[str, Any]:
-        encoded = self.processor.encode_chats([_chat(texts)], **options).to(self.model.device)
-        return {**encoded, "pixel_values_videos": VideoBatch([self.recalled], self.processor.tokenize)}
+        shown = [] if self.shown is None else [self.shown]
+        encoded = self.processor.encode_chats([_chat(texts, bool(shown))], **options).to(self.model.device)
+        return {**encoded, "pixel_values_videos": VideoBatch(shown, self.processor.tokenize)}
 
     def _next_logits(self, inputs: dict[str, Any], words: Sequence[str]) -> Tensor:
-        self.model.warn_if_untrained()
-        with torch.no_grad():
-            logits = self.model(**inputs, logits_to_keep=1, use_cache=False).logits[0, -1]
+        logits = self.model.generate(**inputs, **ONE_STEP).logits[0][0]
         return logits[last_ids(self.processor.tokenize, words)].float()
 
     def write(self, texts: Sequence[str], **kwargs: Any) -> str:
@@ -94,7 +95,7 @@ class Answerer:
 def caption(model: Any, processor: VideoScaffoldProcessor, memory: VideoMemory, moments: Sequence[Moment]) -> list[str]:
     """A sentence about each frame on its own."""
     captions: list[str] = []
-    for batch in (moments[i : i + CAPTION_BATCH] for i in range(0, len(moments), CAPTION_BATCH)):
+    for batch in batched(moments, CAPTION_BATCH):
         encoded = processor.encode_chats([_chat([CAPTION_PROMPT])] * len(batch), add_generation_prompt=True)
         frames = VideoBatch([Recollection.of(memory, moment) for moment in batch], processor.tokenize)
         sequences = model.generate(

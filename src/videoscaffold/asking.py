@@ -36,6 +36,7 @@ def answer(
     question: Question,
     history: Sequence[Turn],
     subtitles: Sequence[Line],
+    choose: bool,
     **generate_kwargs: Any,
 ) -> Reply:
     heard = []
@@ -59,7 +60,7 @@ def answer(
 
     answerer, evidence = Answerer(model, processor, recalled), [as_span(*span) for span in recalled.evidence]
     evidence[:0] = [as_span(found.line.start_seconds, found.line.end_seconds) for found in spoken]
-    if not question.options:
+    if not (question.options and choose):
         return {"answer": answerer.write(texts, **generate_kwargs), "evidence": evidence}
     choice = answerer.choose(texts, len(question.options))
     text = f"{question.labels[choice]}. {question.options[choice]}" if question.labels else question.options[choice]

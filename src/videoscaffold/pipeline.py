@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import Pipeline
+from transformers import Pipeline, pipeline
 
 from . import storage
 from .answering import Reply
@@ -12,6 +12,8 @@ from .modeling_videoscaffold.loading import wrap
 from .processing import Video, VideoScaffoldProcessor
 from .processing.containers import TIMEOUT_SECONDS
 from .processing.live import is_endless
+from .processing.sampling import check_rate
+from .progress import with_progress
 from .rows import Row, Rows
 from .stream import PathLike, Stream
 
@@ -68,7 +70,9 @@ class VideoQAPipeline(Pipeline):
         if is_endless(video):
             return self.stream(video, subtitles=subtitles, fps=fps)
         stream = self.stream(subtitles=subtitles)
-        stream._watch(Video(video, fps), settings.get("progress") if progress is None else progress)
+        frames = Video(video, fps)
+        stream.extend(with_progress(frames, settings.get("progress") if progress is None else progress))
+        stream._finish(frames)
         return stream
 
     def resume(self, path: PathLike) -> Stream:
@@ -131,3 +135,14 @@ class VideoQAPipeline(Pipeline):
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
         """Uploads the model with its processor and a card."""
         return self.model.push_to_hub(repo_id, self.processor, **kwargs)
+
+
+def load_pipeline(
+    model: str, device: Any = None, dtype: str = "auto", fps: float | None = None, **settings: Any
+) -> Any:
+    """`pipeline("video-qa")` from a command's arguments. `settings` are those of the config."""
+    check_rate("fps", fps)
+    options: Any = {"dtype": dtype, "model_kwargs": settings, **({"device_map": device} if device else {})}
+    qa: Any = pipeline("video-qa", model=model, **options)  # type: ignore[call-overload]
+    qa.processor.fps = fps or qa.processor.fps
+    return qa

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -24,7 +24,6 @@ from .processing.stills import read_picture
 from .processing.subtitles import read_subtitles
 from .processing.times import Window, window_between
 from .processing.wording import sought_in
-from .progress import with_progress
 from .state import SourceFile, State
 
 PathLike = str | os.PathLike[str]
@@ -70,8 +69,13 @@ class Stream:
         """Adds an RGB picture (an array, a tensor or a PIL image) shown at `seconds`, which must keep rising."""
         self._observe([self.model.model.watcher.glance(read_picture(pixels), float(seconds))])
 
-    def _watch(self, video: Video, progress: bool | None) -> None:
-        self.model.model.watcher.watch(with_progress(video, progress), self._observe)
+    def extend(self, frames: Iterable[tuple[Any, float]]) -> None:
+        """As `push` for each (pixels, seconds), such as those of `read_frames`, but several times faster."""
+        pictures = ((read_picture(pixels), float(seconds)) for pixels, seconds in frames)
+        self.model.model.watcher.watch(pictures, self._observe)
+
+    def _finish(self, video: Video) -> None:
+        """Records that all of `video` is in."""
         finish(self._state.memory, video.end_seconds)
         self._state.file = SourceFile.of(video)
 
@@ -131,6 +135,8 @@ class Stream:
         start: float | str | None = None,
         end: float | str | None = None,
         follow_up: bool = False,
+        history: Sequence[tuple[str, str]] | None = None,
+        choose: bool = True,
         **generate_kwargs: Any,
     ) -> Reply:
         """Answers from the video seen so far.
@@ -140,13 +146,17 @@ class Stream:
             options: Answers to choose among. The reply then has "choice", the chosen one's index.
             start, end: The part of the video to look at, in seconds or as "2:30". They override times in the question.
             follow_up: Continue the conversation instead of starting a new one.
+            history: Earlier (question, answer) pairs to continue from, in place of the stream's own conversation.
+            choose: If false, the reply to a question with options is written freely, and has no "choice".
             **generate_kwargs: Arguments of `generate`, such as `streamer` or `max_new_tokens`.
 
         Returns:
             {"answer", "evidence"}, where the evidence lists the spans that were read, the best match first.
         """
         parsed = replace(Question.parse(question, options), given_window=window_between(start, end))
-        memory, history = self._snapshot(), self._state.history if follow_up else []
+        memory, turns = self._snapshot(), self._state.history if follow_up else []
+        if history is not None:
+            turns = [Turn(Question.parse(asked), said) for asked, said in history][-KEPT_TURNS:]
         if not memory.moments:
             raise ValueError("The stream has no frames yet.")
         generate_kwargs = self._generate_kwargs | generate_kwargs
@@ -155,9 +165,9 @@ class Stream:
             stream_text(self.processor, reply["answer"], generate_kwargs.get("streamer"))
         else:
             reply = answer(
-                self.model, self.processor, memory, parsed, history, self._state.subtitles, **generate_kwargs
+                self.model, self.processor, memory, parsed, turns, self._state.subtitles, choose, **generate_kwargs
             )
-        self._state.history = [*history, Turn(parsed, reply["answer"])][-KEPT_TURNS:]
+        self._state.history = [*turns, Turn(parsed, reply["answer"])][-KEPT_TURNS:]
         return reply
 
     def _locate(self, memory: VideoMemory, text: str, window: Window, limit: int) -> list[Found]:

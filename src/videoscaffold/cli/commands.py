@@ -6,11 +6,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from transformers import pipeline
 
 from ..exporting import check_target
+from ..pipeline import load_pipeline
 from ..processing import Video
 from ..processing.live import is_endless
 from ..processing.questions import Question
@@ -32,14 +30,13 @@ def _opened(args: Namespace) -> Iterator[Stream]:
     if args.save and not args.save.endswith(".safetensors"):
         raise ValueError(f"--save needs a name that ends in .safetensors, got {args.save}.")
 
-    placement = {"device_map": args.device} if args.device else {}
-    qa: Any = pipeline("video-qa", model=args.model, dtype=args.dtype, **placement)  # type: ignore[call-overload]
+    qa = load_pipeline(args.model, args.device, args.dtype, args.fps)
     if is_saved:
         stream = qa.resume(source)
     elif args.live or is_endless(source):
-        stream = qa.stream(source, fps=args.fps, timeout=args.timeout)
+        stream = qa.stream(source, timeout=args.timeout)
     else:
-        stream = qa.watch(source, fps=args.fps, progress=True)
+        stream = qa.watch(source, progress=True)
     try:
         with stream:
             if args.subtitles:
@@ -91,6 +88,12 @@ def events(args: Namespace) -> None:
             found = stream.events(args.level, captions=args.captions)
             lines = [f"{format_span(event)}  {event.get('caption') or ''}".rstrip() for event in found]
             print(json.dumps(found) if args.json else "\n".join(lines))
+
+
+def evaluate(args: Namespace) -> None:
+    from ..eval.command import main
+
+    main(args)
 
 
 def train(args: Namespace) -> None:

@@ -7,16 +7,21 @@ from ..processing.containers import TIMEOUT_SECONDS
 from . import commands
 
 
-def _shared_arguments() -> ArgumentParser:
+def _model_arguments() -> ArgumentParser:
     shared = ArgumentParser(add_help=False)
-    shared.add_argument(
-        "video",
-        help="a file, a folder of frames, an HTTP(S) or RTSP address, camera:N, - for a pipe, or a saved stream",
-    )
     shared.add_argument("--model", default=DEFAULT_BACKBONE, help="a checkpoint or a stock backbone (%(default)s)")
     shared.add_argument("--device", help="such as cpu or cuda:1 (default: the best there is)")
     shared.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
     shared.add_argument("--fps", type=float, help="frames to take from each second (default: 1)")
+    return shared
+
+
+def _video_arguments() -> ArgumentParser:
+    shared = ArgumentParser(add_help=False, parents=[_model_arguments()])
+    shared.add_argument(
+        "video",
+        help="a file, a folder of frames, an HTTP(S) or RTSP address, camera:N, - for a pipe, or a saved stream",
+    )
     shared.add_argument("--subtitles", metavar="FILE", help="an SRT or WebVTT file")
     shared.add_argument("--save", metavar="FILE.safetensors", help="save the memory, to pass as the video next time")
     shared.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -24,9 +29,29 @@ def _shared_arguments() -> ArgumentParser:
     return shared
 
 
+def _add_eval_arguments(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--benchmark", metavar="NAME", help="a public benchmark; an unknown name lists them all")
+    add("--data", metavar="PATH", help="your data in the training format, or the benchmark's local folder or file")
+    add("--split", help="of a Hub dataset or of COIN (default: the test split, or else train)")
+    add("--video_folder", metavar="FOLDER", help="where the videos are, if not beside the data")
+    add("--output_dir", metavar="FOLDER", help="for predictions and results; name it again to resume")
+    add("--limit", type=int, metavar="N", help="only the first N questions")
+    add("--settings", default="{}", metavar="JSON", help='settings of the config, such as {"recall_frames": 4}')
+    add("--sweep", action="append", default=[], metavar="FIELD=A,B", help="a further run for each value; may repeat")
+    add("--baseline", choices=["stock", "last-four", "no-video"], help="run the backbone alone, on these frames")
+    add("--frames", type=int, default=64, help="evenly spaced frames for --baseline stock (%(default)s)")
+    add("--generate", action="store_true", help="write and parse replies, in place of the likeliest letter and locate")
+    add("--judge", metavar="MODEL", help="a language model that judges open answers, in place of exact match")
+    add("--judge_url", metavar="URL", help="an OpenAI-compatible address that serves --judge; key: JUDGE_API_KEY")
+    add("--segmentation", action="store_true", help="compare ways to segment the videos, and ask no questions")
+    add("--json", action="store_true", help="print the result as JSON")
+    command.set_defaults(run=commands.evaluate)
+
+
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="videoscaffold", description="Answers questions about long and live video.")
-    subparsers, shared = parser.add_subparsers(required=True, metavar="COMMAND"), [_shared_arguments()]
+    subparsers, shared = parser.add_subparsers(required=True, metavar="COMMAND"), [_video_arguments()]
 
     ask = subparsers.add_parser("ask", parents=shared, help="answer a question, or open a prompt for many")
     ask.add_argument("question", nargs="?", help="leave it out for a prompt")
@@ -51,4 +76,5 @@ def build_parser() -> ArgumentParser:
     events.set_defaults(run=commands.events)
 
     subparsers.add_parser("train", help="fine-tune with LoRA; it has its own --help")
+    _add_eval_arguments(subparsers.add_parser("eval", parents=[_model_arguments()], help="score a model"))
     return parser

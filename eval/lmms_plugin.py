@@ -1,0 +1,74 @@
+"""The model `videoscaffold` of lmms-eval, which finds it through the package's entry point."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from accelerate import PartialState
+from lmms_eval.api.model import lmms
+from lmms_eval.models.registry_v2 import ModelManifest
+from tqdm.auto import tqdm
+
+from ..answering import MAX_NEW_TOKENS, Answerer
+from ..modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from ..pipeline import load_pipeline
+from ..processing.video import source_key
+
+MANIFEST = ModelManifest("videoscaffold", simple_class_path=f"{__name__}.VideoScaffold")
+GENERATION_KEYS = ("max_new_tokens", "do_sample", "num_beams")
+SAMPLING_KEYS = ("temperature", "top_p", "top_k")
+
+
+class VideoScaffold(lmms):
+    """`--model_args` takes `pretrained`, `dtype`, `fps` and any setting of the config."""
+
+    def __init__(
+        self,
+        pretrained: str = DEFAULT_BACKBONE,
+        device: str | None = None,
+        dtype: str = "auto",
+        fps: float | None = None,
+        batch_size: Any = None,  # requests are batched by video instead
+        max_batch_size: Any = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        state = PartialState()
+        self.qa = load_pipeline(pretrained, state.device if state.num_processes > 1 else device, dtype, fps, **settings)
+        self.device = self.qa.device
+
+    def _video(self, request: Any) -> Any:
+        """A task's one video, or its pictures as a list of frames, or None."""
+        _, _, to_visual, doc_id, task, split = request.args
+        visuals = to_visual(self.task_dict[task][split][doc_id]) or [None]
+        return visuals[0] if len(visuals) == 1 and not hasattr(visuals[0], "convert") else visuals
+
+    def generate_until(self, requests: Sequence[Any]) -> list[str]:
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for index, request in enumerate(requests):
+            video = self._video(request)
+            groups[index if isinstance(video, list) else source_key(video)].append(index)
+        replies = {}
+        for indices in tqdm(groups.values(), desc="Watching", unit=" videos", disable=self.rank != 0):
+            video = self._video(requests[indices[0]])
+            stream = None if video is None else self.qa.watch(video, progress=False)
+            replies |= {index: self._reply(stream, *requests[index].args[:2]) for index in indices}
+        return [replies[index] for index in range(len(requests))]
+
+    def _reply(self, stream: Any, text: str, given: dict[str, Any]) -> str:
+        keys = GENERATION_KEYS + (SAMPLING_KEYS if given.get("do_sample") else ())
+        options = {"max_new_tokens": MAX_NEW_TOKENS} | {key: given[key] for key in keys if key in given}
+        if stream is None:
+            reply = Answerer(self.qa.model, self.qa.processor, None).write([text], **options)
+        else:
+            reply = stream.ask(text, **options)["answer"]
+        stops = given.get("until") or []
+        for stop in [stops] if isinstance(stops, str) else stops:
+            reply = reply.partition(stop)[0] if stop else reply
+        return reply
+
+    def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
+        raise NotImplementedError("The videoscaffold model runs generate_until tasks only.")
+
+    def generate_until_multi_round(self, requests: Sequence[Any]) -> list[str]:
+        raise NotImplementedError("The videoscaffold model runs generate_until tasks only.")

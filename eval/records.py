@@ -1,0 +1,59 @@
+"""What a run keeps on disk, so that it can be read while it goes on, and resumed."""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def stamp(path: Any) -> Any:
+    """Changes when the file does, or a file in the folder. What is no local path stands for itself."""
+    if not isinstance(path, str | Path) or not Path(path).exists():
+        return path
+    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
+    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()])
+
+
+class Journal:
+    """Records with a "key", a JSON line each, in a file for each process. Without a folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None, name: str, process: int = 0) -> None:
+        self.folder, self.name, self.process = folder, name, process
+
+    def read(self) -> dict[str, Record]:
+        """The newest record for each key, from all processes."""
+        records = {}
+        for file in sorted(self.folder.glob(f"{self.name}-*.jsonl")) if self.folder else ():
+            for line in file.read_bytes().splitlines():
+                with suppress(ValueError):  # the line that was being written when a run was killed
+                    record = json.loads(line)
+                    if "error" not in record or record["key"] not in records:
+                        records[record["key"]] = record
+        return records
+
+    def append(self, record: Record) -> None:
+        if self.folder:
+            with (self.folder / f"{self.name}-{self.process}.jsonl").open("ab+") as file:
+                file.seek(max(0, file.tell() - 1))
+                is_torn = file.read(1) not in (b"", b"\n")
+                file.write(b"\n" * is_torn + json.dumps(record).encode() + b"\n")
+
+
+def claim(folder: Path, settings: Record) -> None:
+    """Writes down whose predictions the folder holds, and refuses to mix them with another run's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    file, settings = folder / "settings.json", json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
+    if not file.exists():
+        file.write_text(json.dumps(settings, indent=2), encoding="utf-8")
+    elif (stored := json.loads(file.read_text(encoding="utf-8"))) != settings:
+        changed = sorted(key for key in stored.keys() | settings.keys() if stored.get(key) != settings.get(key))
+        raise ValueError(f"{folder} holds a run that differs in: {', '.join(changed)}. Choose another --output_dir.")

@@ -1,0 +1,97 @@
+"""Turns a run's records into its result."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .intervals import proportion
+from .items import Item, Suite
+from .metrics import Accuracy, BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
+from .records import Record
+from .replies import parse_count, parse_spans
+
+SHOWN_ERRORS = 5
+
+
+class Marked(NamedTuple):
+    item: Item
+    verdict: Verdict
+
+
+def _mark(kind: str, items: Sequence[Item], replies: Sequence[Any], judge: Judge | None) -> dict[str, Any]:
+    """The result of the metric that this kind of item has."""
+    answers = [item.answers for item in items]
+    if kind == "choice":
+        options = [item.options for item in items]
+        return Accuracy().compute(predictions=replies, references=[rights[0] for rights in answers], options=options)
+    if kind == "caption":
+        return Captioning().compute(predictions=replies, references=answers)
+    if kind == "cuts":
+        return BoundaryF1().compute(predictions=[reply or [] for reply in replies], references=answers)
+    if kind == "grounding":
+        spans = [parse_spans(reply) if isinstance(reply, str) else reply for reply in replies]
+        return {**Grounding().compute(predictions=spans, references=answers), "unparsed": spans.count([])}
+    if kind == "count":
+        counts = [parse_count(reply) or "" for reply in replies]
+        result = ExactMatch().compute(predictions=counts, references=answers)
+        return {name: result[name] for name in ("verdicts", "unparsed")}
+    if judge:
+        questions = [item.question for item in items]
+        return JudgedAccuracy().compute(predictions=replies, references=answers, questions=questions, judge=judge)
+    return ExactMatch().compute(predictions=replies, references=answers, first_word=kind == "word")
+
+
+def _with_alerts_joined(marked: Sequence[Marked]) -> Iterator[Marked]:
+    alerts: dict[str, list[Marked]] = defaultdict(list)
+    for entry in marked:
+        if entry.item.alert is None:
+            yield entry
+        else:
+            alerts[entry.item.alert].append(entry)
+    for polls in alerts.values():
+        early, due = ([verdict for item, verdict in polls if item.answers == (word,)] for word in ("no", "yes"))
+        yield Marked(polls[0].item, False not in early and any(due))
+
+
+def _accuracies(marked: Sequence[Marked]) -> Record:
+    parts: dict[str, list[Marked]] = defaultdict(list)
+    for entry in marked:
+        for name in dict.fromkeys((*entry.item.groups, *entry.item.tags)):
+            parts[name].append(entry)
+
+    def accuracy(entries: Sequence[Marked]) -> Record:
+        verdicts = [verdict for _, verdict in entries]
+        counts = {"right": verdicts.count(True), "count": len(verdicts)}
+        return {**proportion("accuracy", verdicts, [item.groups for item, _ in entries]), **counts}
+
+    return {**accuracy(marked), "by_group": {name: accuracy(parts[name]) for name in sorted(parts)}}
+
+
+def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -> Record:
+    """The metrics of each kind of item in the suite. An item that failed or has no answer counts as wrong."""
+    kinds: dict[str, list[tuple[Item, Any]]] = defaultdict(list)
+    for item, record in zip(suite.items, records, strict=True):
+        kinds[item.kind].append((item, record.get("reply")))
+    if "judged" in kinds and not judge:
+        raise ValueError(f"{suite.name} has answers that only a judge can score. Name one with --judge.")
+
+    metrics, marked, unparsed = {}, [], 0
+    for kind, pairs in kinds.items():
+        items, replies = zip(*pairs, strict=True)
+        result = _mark(kind, items, ["" if reply is None else reply for reply in replies], judge)
+        unparsed += result.pop("unparsed") - replies.count(None) if "unparsed" in result else 0
+        marked += map(Marked, items, result.pop("verdicts", ()))
+        metrics |= result
+    if marked:
+        metrics |= _accuracies(list(_with_alerts_joined(marked)))
+    failed = [record for record in records if "error" in record]
+    missing = [record for record in failed if record["is_missing"]]
+    return {
+        **metrics,
+        "items": len(records),
+        "unparsed": unparsed,
+        "missing": len(missing),
+        "missing_videos": sorted({record["video"] for record in missing}),
+        "failed": len(failed) - len(missing),
+        "errors": list(dict.fromkeys(r["error"] for r in failed if not r["is_missing"]))[:SHOWN_ERRORS],
+    }

@@ -1,0 +1,99 @@
+"""What is evaluated. A system sees a video once, in order of time, and answers each question when its time comes."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import Any, Protocol
+
+from ..processing import Frame, Video
+from .items import Item
+from .metrics import RANKS
+from .records import Record, digest, stamp
+
+MAX_TOKENS = {"choice": 32, "word": 8, "count": 16, "caption": 40, "grounding": 32, "open": 64, "judged": 256}
+
+Reply = str | list[Any]  # a text, or spans, or the times of cuts
+
+
+class Viewing(Protocol):
+    """One video's questions, which come in order of `end_seconds`."""
+
+    def answer(self, item: Item) -> Reply: ...
+
+
+class System(Protocol):
+    @property
+    def settings(self) -> Record:
+        """All that its replies depend on."""
+
+    def view(self, items: Sequence[Item]) -> Viewing: ...
+
+
+def model_settings(qa: Any) -> Record:
+    model = qa.model
+    return {
+        "model": str(model.name_or_path),
+        "weights": digest([stamp(model.name_or_path), getattr(model.config.vlm_config, "_commit_hash", None)]),
+        "dtype": str(model.dtype).removeprefix("torch."),
+        "fps": qa.processor.fps,
+        "config": model.config.settings,
+        "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
+    }
+
+
+class Playback:
+    """Hands out a video's frames up to a time, and holds back the rest."""
+
+    def __init__(self, item: Item, fps: float) -> None:
+        self.video = Video(item.video, fps, item.source_fps)
+        self.frames = iter(self.video)
+        self.upcoming: Frame | None = next(self.frames)
+        self.failure: Exception | None = None
+
+    def until(self, seconds: float) -> Iterator[Frame]:
+        if self.failure:  # else the frames so far would pass for the whole video
+            raise self.failure
+        while self.upcoming is not None and self.upcoming.seconds <= seconds:
+            yield self.upcoming
+            try:
+                self.upcoming = next(self.frames, None)
+            except (OSError, ValueError) as error:
+                self.failure = error
+                raise
+
+
+class Scaffold:
+    """A "video-qa" pipeline.
+
+    Args:
+        generate: Write every reply, in place of taking the likeliest letter and of grounding by `locate`.
+    """
+
+    def __init__(self, qa: Any, generate: bool = False) -> None:
+        self.qa, self.generate = qa, generate
+
+    @property
+    def settings(self) -> Record:
+        return {"system": "videoscaffold", "generate": self.generate, **model_settings(self.qa)}
+
+    def view(self, items: Sequence[Item]) -> Viewing:
+        return _Watching(self.qa.stream(), Playback(items[0], self.qa.processor.fps), self.generate)
+
+
+class _Watching:
+    def __init__(self, stream: Any, playback: Playback, generate: bool) -> None:
+        self.stream, self.playback, self.generate = stream, playback, generate
+
+    def answer(self, item: Item) -> Reply:
+        stream, start = self.stream, item.start_seconds or None
+        stream.extend(self.playback.until(item.end_seconds))
+        if self.playback.upcoming is None and not item.is_live:
+            stream._finish(self.playback.video)
+        if item.kind == "cuts":
+            return [event["start"] for event in stream.events()[1:]]
+        if item.kind == "grounding" and not self.generate:
+            return [
+                [span["start"], span["end"]] for span in stream.locate(item.question, top_k=max(RANKS), start=start)
+            ]
+        stream.set_subtitles(item.subtitles)
+        options = {"choose": not self.generate, "max_new_tokens": MAX_TOKENS[item.kind], "do_sample": False}
+        return stream.ask(item.wording, item.offered, start=start, history=item.history, **options)["answer"]
