@@ -15,9 +15,10 @@ from statistics import mean
 import numpy as np
 import psutil
 from PIL import Image
-from scoring import Table, iou, timed
+from timing import timed
 from transformers import pipeline
 
+from videoscaffold.eval import Grounding, report
 from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
 from videoscaffold.processing import read_frames
 
@@ -60,9 +61,10 @@ def main() -> None:
         for step in range(NEEDLE_SECONDS)
     }
 
-    qa, process, table = pipeline("video-qa", model=args.model), psutil.Process(), Table()
+    qa, process, table = pipeline("video-qa", model=args.model), psutil.Process(), {}
     for weights in qa.model.parameters():
         weights.sum()  # pages in whatever is still mapped from disk
+    qa([next(background)], "What is shown?", max_new_tokens=2)  # packs the weights
     loaded_bytes, stream = process.memory_info().rss, qa.stream()
     for hour in range(args.hours):
         row, busy, held = f"hour {hour + 1:2}", 0.0, []
@@ -73,19 +75,19 @@ def main() -> None:
             busy += time.perf_counter() - began
             if second % 60 == 0:
                 held.append((process.memory_info().rss - loaded_bytes) / 1e6)
-        table.add(row, "MB above the model, mean", mean(held))
-        table.add(row, "ms a frame", 1000 * busy / HOUR)
         scene = scenes[hour % len(scenes)]  # a new one each hour, so that its frames are not cached
         question = f"Find the part with {scene['caption']}. {scene['details'][0]['question']}"
-        table.add(row, "seconds a question", timed(stream.ask, question, max_new_tokens=1)[1])
-        table.add(row, "MB after the question", (process.memory_info().rss - loaded_bytes) / 1e6)
+        seconds = timed(stream.ask, question, max_new_tokens=1)[1]
+        table[row] = {
+            "MB above the model": round(mean(held)),
+            "ms a frame": round(1000 * busy / HOUR),
+            "seconds a question": seconds,
+        }
         print(row, stream, flush=True)
 
-    for start, scene in zip(starts, scenes, strict=True):
-        found = stream.locate(scene["caption"])
-        is_found = bool(found) and iou(found[0], {"start": start, "end": start + NEEDLE_SECONDS}) >= 0.5
-        table.add(row, "first hour's needles found", is_found)
-    print(table)
+    found = [[(span["start"], span["end"]) for span in stream.locate(scene["caption"])] for scene in scenes]
+    scores = Grounding().compute(predictions=found, references=[[(start, start + NEEDLE_SECONDS)] for start in starts])
+    print(f"{report.table(table)}\n\nThe first hour's needles, R@1 at IoU 0.5: {scores['r1_iou_0.5']}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from training_montages import MODEL, read_footage, scene_seconds, write_rows, wr
 
 from videoscaffold.eval import load_data, report, run, score
 from videoscaffold.eval.items import Item
-from videoscaffold.eval.systems import model_settings
+from videoscaffold.identity import model_settings
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing.examples import exchange
 from videoscaffold.processing.processor import VideoBatch
@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="a montage.jsonl")
     parser.add_argument("work", type=Path, help="for videos, the cache and adapters; what is there is not made again")
     parser.add_argument("--variants", nargs="+", default=["untrained", *VARIANTS], choices=["untrained", *VARIANTS])
-    parser.add_argument("--steps", type=int, default=240)
+    parser.add_argument("--steps", type=int, default=420)
     args = parser.parse_args()
 
     if not args.work.exists():

@@ -1,6 +1,7 @@
 """Trains the temporal stage on ten of the clips, and scores it before and after on montages of make_montages.py."""
 
 import argparse
+import json
 import random
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from videoscaffold.eval.items import Item
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.train.command import main as train
 
-CLIPS_USED, VIDEOS, SCENES = 10, 8, 8
+CLIPS_USED, VIDEOS, SCENES = 10, 10, 6
+SETTINGS = {"overview_frames": 6}  # one for each scene; overviews are most of the cost of a step
 
 
 def make_rows(folder: Path, footage: dict) -> Iterator[dict]:
@@ -36,7 +38,7 @@ def tagged(item: Item, left_out: set[str]) -> Item:
 
 
 def measure(model: str, test: Path, left_out: set[str]) -> dict:
-    qa, suite = load_pipeline(model), load_data(test)
+    qa, suite = load_pipeline(model, **SETTINGS), load_data(test)
     choices = [tagged(item, left_out) for item in suite.items if item.kind == "choice"]
     spans = [item for item in suite.items if item.kind == "grounding"]
     records = run(Scaffold(qa), choices) + run(Scaffold(qa, generate=True), spans)
@@ -47,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", type=Path, help="a folder of clips with their clips.jsonl")
     parser.add_argument("test", type=Path, help="a montage.jsonl")
-    parser.add_argument("--steps", type=int, default=160)
+    parser.add_argument("--steps", type=int, default=280)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the adapter")
     args = parser.parse_args()
 
@@ -57,7 +59,8 @@ def main() -> None:
         data, output = Path(scratch, "train.jsonl"), str(args.keep or Path(scratch, "out"))
         write_rows(data, make_rows(data.parent, used))
         words = ["--config", "temporal-cpu", "--data", data, "--output_dir", output, "--max_steps", args.steps]
-        seconds = timed(train, [*map(str, words), "--video_cache_dir", scratch])[1]
+        words += ["--video_cache_dir", scratch, "--settings", json.dumps(SETTINGS)]
+        seconds = timed(train, list(map(str, words)))[1]
         models = {"before": MODEL, "after": output}
         results = {name: measure(model, args.test, footage.keys() - used.keys()) for name, model in models.items()}
     print(f"{report.compare(results)}\n\nTraining took {seconds / 60:.0f} minutes.")

@@ -8,13 +8,14 @@ import torch
 from transformers import DynamicCache
 
 from ..answering import Answerer
+from ..identity import model_settings
 from ..modeling_videoscaffold.overview import evenly
 from ..modeling_videoscaffold.pictures import from_pixels, resize
 from ..processing.questions import Question
 from ..processing.subtitles import excerpt, read_subtitles
 from .items import Item
 from .records import Record
-from .systems import MAX_TOKENS, Playback, Reply, Viewing, model_settings
+from .systems import MAX_TOKENS, Playback, Reply, Viewing
 
 LAST_FRAMES = 4
 KEPT_PER_SHOWN = 4  # a video's length is unknown until it ends, so frames are thinned as they come

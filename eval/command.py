@@ -14,6 +14,7 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from huggingface_hub import cached_assets_path
 
+from ..identity import digest, model_settings
 from ..modeling_videoscaffold import VideoScaffoldConfig
 from ..pipeline import load_pipeline
 from . import report
@@ -22,11 +23,11 @@ from .benchmarks import load_benchmark
 from .data import load_data
 from .items import Suite
 from .judges import LanguageModelJudge
-from .records import Record, digest
+from .records import Record
 from .runner import run
 from .scoring import score
 from .segmentation import study
-from .systems import Scaffold, System, model_settings
+from .systems import Scaffold, System
 
 DEFAULT = "default"
 

@@ -9,10 +9,11 @@ from typing import Any
 from huggingface_hub import InferenceClient
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from ..identity import digest
 from ..modeling_videoscaffold.loading import suit_hardware
 from .items import YES_NO
 from .metrics import Verdict
-from .records import Journal, digest
+from .records import Journal
 from .replies import parse_choice
 
 PROMPT = """\

@@ -1,6 +1,5 @@
 """What a run keeps on disk, so that it can be read while it goes on, and resumed."""
 
-import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -9,18 +8,6 @@ from typing import Any
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
-
-
-def stamp(path: Any) -> Any:
-    """Changes when the file does, or a file in the folder. What is no local path stands for itself."""
-    if not isinstance(path, str | Path) or not Path(path).exists():
-        return path
-    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
-    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()])
 
 
 class Journal:

@@ -14,7 +14,7 @@ _MARKUP = re.compile(r"[*_`$]|\\boxed|\\text|</?answer>")
 # "A" and "I" are words too, so they count only where no ordinary word follows.
 _LETTER = r"(?:[B-HJ-Z]|[AI](?! +(?!(?:is|because|as|since|and|or)\b)\w))(?![\w'\u2019-]|\.\w)"
 _LETTER_FORMS = (
-    rf"(?i:answer|choose|chose|pick|select|go with)(?i: is| would be| must be)?\W*(?i:(?:option|choice) )?\W*({_LETTER})",
+    rf"(?i:answer|choose|pick|select|go with)(?i: is| would be| must be)?\W*(?i:(?:option|choice) )?\W*({_LETTER})",
     rf"^\W*(?i:(?:option|choice|sentence|caption) )?({_LETTER})(?![)\]]?(?: +(?:and|or) +|, *|/)\(?[B-HJ-Z]\b)",
     r"^\W*(?i:(?:the )?answer(?: is)?\W+)?([a-z])(?:[.):]|\W*$)",
     rf"(?i:option|choice|sentence|caption) ({_LETTER})",

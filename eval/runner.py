@@ -10,10 +10,11 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
+from ..identity import digest, stamp
 from ..processing.containers import describe
 from ..processing.video import source_key, unwrap
 from .items import Item
-from .records import Journal, Record, claim, digest, stamp
+from .records import Journal, Record, claim
 from .systems import System
 
 

@@ -1,13 +1,13 @@
 """What is evaluated. A system sees a video once, in order of time, and answers each question when its time comes."""
 
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from typing import Any, Protocol
 
+from ..identity import model_settings
 from ..processing import Frame, Video
 from .items import Item
 from .metrics import RANKS
-from .records import Record, digest, stamp
+from .records import Record
 
 MAX_TOKENS = {"choice": 32, "word": 8, "count": 16, "caption": 40, "grounding": 32, "open": 64, "judged": 256}
 
@@ -26,18 +26,6 @@ class System(Protocol):
         """All that its replies depend on."""
 
     def view(self, items: Sequence[Item]) -> Viewing: ...
-
-
-def model_settings(qa: Any) -> Record:
-    model = qa.model
-    return {
-        "model": str(model.name_or_path),
-        "weights": digest([stamp(model.name_or_path), getattr(model.config.vlm_config, "_commit_hash", None)]),
-        "dtype": str(model.dtype).removeprefix("torch."),
-        "fps": qa.processor.fps,
-        "config": model.config.settings,
-        "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
-    }
 
 
 class Playback:

@@ -149,6 +149,9 @@ class VideoScaffoldConfig(PreTrainedConfig):
     num_experts: int = 4
     balance_loss_weight: float | int = 0.01
 
+    # Speed
+    int8_vision: bool = True
+
     # Recall
     recall: bool = True
     recall_frames: int = 2

@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerBase, SiglipModel
 from transformers import initialization as init
 
 from .configuration import VideoScaffoldConfig
+from .kernels import fast_kernels
 from .pictures import normalise
 
 TEXT_BATCH = 32
@@ -31,6 +32,16 @@ NEUTRAL_TEXTS = (
     "find the part where it occurs",
     "explain everything",
 )
+
+
+def _outside_regions(side: int) -> Tensor:
+    """Which patches lie outside the whole picture, each quarter and the centre: (6, patches)."""
+    half, far = side // 2, side - side // 2
+    outside = torch.ones(6, side, side, dtype=torch.bool)
+    outside[0] = False
+    for index, (top, left) in enumerate([(0, 0), (0, far), (far, 0), (far, far), (far // 2, far // 2)], 1):
+        outside[index, top : top + half, left : left + half] = False
+    return outside.flatten(1)
 
 
 class EventEncoder(nn.Module):
@@ -62,7 +73,8 @@ class EventEncoder(nn.Module):
     def glimpse(self, pictures: Sequence[Tensor]) -> Tensor:
         """What level 1 predicts, from a low resolution: (frames, tokens, glimpse width)."""
         pixels = self._normalise(pictures, self.config.glimpse_size)
-        return getattr(self, f"_glimpse_{self.config.prediction_space}")(pixels).float().cpu()
+        with fast_kernels(self.siglip.vision_model, self.config.int8_vision):
+            return getattr(self, f"_glimpse_{self.config.prediction_space}")(pixels).float().cpu()
 
     def _glimpse_patches(self, pixels: Tensor) -> Tensor:
         """Only the first blocks run: there, cuts stand out most."""
@@ -84,15 +96,14 @@ class EventEncoder(nn.Module):
         """One pass of the whole tower, pooled over the picture, its quarters and centre: (6, width) each."""
         tower = self.siglip.vision_model
         tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
-        tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
-        side = math.isqrt(tokens.shape[1])
-        half, far = side // 2, side - side // 2
-        corners = [(0, 0), (0, far), (far, 0), (far, far), (far // 2, far // 2)]
+        with fast_kernels(tower, self.config.int8_vision):
+            tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
+        head, hidden = tower.head, _outside_regions(math.isqrt(tokens.shape[1])).to(tokens.device)
         looks = []
-        for grid in tokens.unflatten(1, (side, side)):
-            parts = [grid, *(grid[top : top + half, left : left + half] for top, left in corners)]
-            # With frozen weights, the head's nn.MultiheadAttention is far slower on a batch than on one at a time.
-            looks.append(F.normalize(torch.cat([tower.head(part.flatten(0, 1)[None]) for part in parts]).float().cpu()))
+        for picture in tokens.split(1):  # frozen, nn.MultiheadAttention is far slower on a batch than on one at a time
+            probes = head.probe.expand(1, len(hidden), -1)
+            pooled = head.attention(probes, picture, picture, attn_mask=hidden, need_weights=False)[0][0]
+            looks.append(F.normalize((pooled + head.mlp(head.layernorm(pooled))).float().cpu()))
         return looks
 
     @torch.no_grad()

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .backbones.components import finish_logits
 from .card import make_card
 from .configuration import VideoScaffoldConfig, stored_config
 from .inputs import Visuals
+from .kernels import fast_kernels
 from .modeling import VideoScaffoldModel, VideoScaffoldPreTrainedModel
 
 IGNORED_LABEL = -100
@@ -119,7 +121,8 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             return super().generate(None, *args, **kwargs)
         # A placeholder added to a plain language model's tokenizer may have no logit for a repetition penalty to index.
         known_ids = input_ids.to(self.device).clamp(max=self.get_input_embeddings().num_embeddings - 1)
-        output = super().generate(known_ids, *args, **kwargs)
+        with fast_kernels(self.model.get_decoder()) if self.config.consolidate else nullcontext():
+            output = super().generate(known_ids, *args, **kwargs)
         sequences = getattr(output, "sequences", output)
         sequences[:, : input_ids.shape[1]] = input_ids.repeat_interleave(len(sequences) // len(input_ids), 0)
         return output

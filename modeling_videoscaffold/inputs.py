@@ -44,8 +44,22 @@ class Window(Protocol):
     @property
     def direction(self) -> int: ...
 
+    @property
+    def relation(self) -> str: ...
 
-Query = tuple[Tensor, Window]  # one question: the event encoder's token ids, and where to look
+
+class Query(Protocol):
+    """One question, in the event encoder's token ids, and where to look."""
+
+    @property
+    def ids(self) -> Tensor: ...
+
+    @property
+    def part_ids(self) -> Tensor:
+        """A row for its subject, and one for each option on its own."""
+
+    @property
+    def window(self) -> Window: ...
 
 
 class Asked(Protocol):

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from torch import Tensor
 
@@ -148,6 +148,11 @@ class VideoMemory:
         return self.moments[-1].end_seconds if self.moments else 0.0
 
 
+# Why frames were recalled. contested: most of the options are seen somewhere, and there is one for each.
+# counted: there is one for each time that the question's subject is seen.
+Basis = Literal["pointed", "overview", "contested", "counted"]
+
+
 @dataclass(frozen=True)
 class Recollection:
     """What a question brought back.
@@ -156,14 +161,18 @@ class Recollection:
         moments: The frames to read, in order of time.
         evidence: The spans that they stand for, the best match first.
         events: The level-1 events in the question's window, for the Q-Former.
-        overview_scenes: If the frames are an overview of the video, how many level-1 events they come from.
     """
 
     moments: list[Moment]
     evidence: list[Span]
     memory: VideoMemory
     events: Sequence[Event]
-    overview_scenes: int = 0
+    basis: Basis = "pointed"
+
+    @property
+    def scenes(self) -> int:
+        """How many level-1 events the frames come from."""
+        return len({index_at(self.events, moment.start_seconds) for moment in self.moments})
 
     @classmethod
     def of(cls, memory: VideoMemory, moment: Moment) -> "Recollection":

@@ -19,13 +19,14 @@ from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .event_encoder import EventEncoder
 from .hardware import device_of
-from .inputs import Footage, Query, Replayable, Visual, Visuals, Window
+from .inputs import Footage, Query, Replayable, Visual, Visuals
 from .interface import Interface
-from .memory import Event, Moment, Recollection, Span, VideoMemory, index_at
+from .memory import Event, Recollection, Span, VideoMemory, index_at
 from .moe import Routing, record_routing, upcycle_language_model
+from .overview import evenly
 from .pictures import from_pixels
 from .reading import Reader
-from .recall import beside, recall, whole
+from .recall import Turn, recall, whole
 from .segmentation import EventSegmenter
 from .splicing import embed_pieces, splice
 from .watching import Watcher, finish
@@ -129,30 +130,29 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
     def recall(self, memory: VideoMemory, queries: Sequence[Query], cued_seconds: Sequence[float] = ()) -> Recollection:
         """Chooses frames for a conversation's questions, oldest first. Those at `cued_seconds` are read in any case."""
         tree = self.watcher.tree(memory)
-        visible = within(memory.moments, tree[0], queries[-1][1]) if queries else memory.moments
+        turns = [self._turn(memory, tree[0], query) for query in queries]
+        blank = partial(torch.zeros, 1, self.event_encoder.width)
+        turns = turns or [Turn(memory.moments, None, blank, blank)]
+        visible = turns[-1].moments
         events = self.watcher.events_over(visible, tree[0])
         if not (self.config.recall and self.config.shows_frames):
             moments = sorted(whole(self.config, visible, tree), key=lambda moment: moment.start_seconds)
             return Recollection(moments, [Span(visible[0].start_seconds, visible[-1].end_seconds)], memory, events)
 
-        turns = [self._turn(memory, tree[0], *query) for query in queries]
-        turns = turns or [(visible, torch.zeros(1, self.event_encoder.width))]
         cued = [visible[index_at(visible, seconds)] for seconds in cued_seconds]
-        chosen, is_overview = recall(self.config, tree, turns, cued, memory.is_live)
-        moments = sorted(chosen, key=lambda moment: moment.start_seconds)
-        scenes = {index_at(tree[0], moment.start_seconds) for moment in moments} if is_overview else ()
-        return Recollection(moments, list(dict.fromkeys(chosen.values())), memory, events, len(scenes))
+        frames, basis = recall(self.config, tree, turns, cued, memory.is_live)
+        moments = sorted(frames, key=lambda moment: moment.start_seconds)
+        if basis == "counted":
+            moments = [moments[index] for index in evenly(len(moments), self.config.clip_frames)]
+        return Recollection(moments, list(dict.fromkeys(frames.values())), memory, events, basis)
 
-    def _turn(
-        self, memory: VideoMemory, events: Sequence[Event], ids: Tensor, window: Window
-    ) -> tuple[Sequence[Moment], Tensor]:
-        """The moments that a question is about, and its query embeddings."""
-        name = hashlib.sha256(ids.cpu().numpy().tobytes()).hexdigest()[:32]
-        (queries,) = through(memory.archive, "queries", {name: ids}, lambda _: [self.event_encoder.embed_queries(ids)])
-        moments = within(memory.moments, events, window)
-        if window.direction:
-            return beside(self.config, moments, events, queries[:1], window.direction), queries[1:]
-        return moments, queries
+    def _turn(self, memory: VideoMemory, events: Sequence[Event], query: Query) -> Turn:
+        def embed(ids: Tensor) -> Tensor:
+            name = hashlib.sha256(ids.cpu().numpy().tobytes()).hexdigest()[:32]
+            return through(memory.archive, "queries", {name: ids}, lambda _: [self.event_encoder.embed_queries(ids)])[0]
+
+        moments, parts = within(memory.moments, events, query.window), query.part_ids
+        return Turn(moments, query.window, partial(embed, query.ids), partial(embed, parts), len(parts) > 1)
 
     def _read_every_frame(self, video: Footage) -> list[Piece]:
         frames, seconds = [], []

@@ -17,6 +17,7 @@ from .moe import MixtureOfExperts
 TIME_PERIODS = 24  # from two seconds to half a year, each twice the last
 POOLED_STEPS = 40  # outputs kept for the variants that pool over time
 ADAPTIVE_STEPS = 4
+QUERY_GAIN = 3  # so that each query starts out with its own few events
 
 
 class QFormerState(NamedTuple):
@@ -89,11 +90,12 @@ class QFormer(nn.Module):
 
     def reset(self) -> None:
         init.normal_(self.queries, std=0.02)
-        # At BERT's small scale, the video would be a faint ripple on the queries, and training would stall on it.
-        for layer in self.layers:
-            for module in layer.crossattention.modules() if layer.crossattention else ():
-                if isinstance(module, nn.Linear):
-                    init.normal_(module.weight, std=module.in_features**-0.5)
+        # At BERT's small scale, all queries would see one faint mean of the events, and training would stall on it.
+        readers = [self.time, *(layer.crossattention for layer in self.layers if layer.crossattention)]
+        for name, module in (entry for reader in readers for entry in reader.named_modules()):
+            if isinstance(module, nn.Linear):
+                gain = QUERY_GAIN if name.endswith("query") else 1
+                init.normal_(module.weight, std=gain * module.in_features**-0.5)
 
     def forward(
         self, state: QFormerState | None, tokens: Tensor, start_seconds: float, end_seconds: float

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -15,12 +16,13 @@ from .batching import batched
 from .configuration import VideoScaffoldConfig
 from .consolidation import EventConsolidator
 from .interface import Interface
+from .kernels import fast_kernels
 from .memory import FEATURE_SHARE, Event, Moment, Recollection, Summary, Timed, VideoMemory, index_at, starting_in
 from .overview import evenly
 from .pictures import decompress, resize
 from .qformer import QFormerState
 
-READ_BATCH = 4
+READ_BATCH = 16  # on a CPU one frame is enough work, and more would only fall out of the cache
 EVENT_FRAMES = 4  # of one event, at most, for a Q-Former that reads patches
 
 
@@ -42,10 +44,15 @@ class Reader:
     backbone: Any
     interface: Interface
 
-    def _run(self, encode: Callable[..., Sequence[Tensor]], pictures: Sequence[Tensor]) -> list[Tensor]:
-        batches = batched(pictures, READ_BATCH)
+    def _run(
+        self, encode: Callable[..., Sequence[Tensor]], pictures: Sequence[Tensor], is_fast: bool = False
+    ) -> list[Tensor]:
         trains = torch.is_grad_enabled() and any(w.requires_grad for w in self.family.vision_weights(self.backbone))
-        with torch.set_grad_enabled(trains):  # gradient checkpointing would otherwise keep a frozen tower's graph
+        with (
+            torch.set_grad_enabled(trains),  # gradient checkpointing would otherwise keep a frozen tower's graph
+            fast_kernels(self.backbone, self.config.int8_vision) if is_fast else nullcontext(),
+        ):
+            batches = batched(pictures, 1 if self.backbone.device.type == "cpu" else READ_BATCH)
             return [tokens.clone() for batch in batches for tokens in encode(self.backbone, batch)]
 
     def _cached(
@@ -55,7 +62,7 @@ class Reader:
         known = {moment: memory.features.get(key) for moment, key in keys.items()}
 
         def compute(unread: list[Moment]) -> list[Tensor]:
-            return self._run(encode, [self._picture(memory, moment) for moment in unread])
+            return self._run(encode, [self._picture(memory, moment) for moment in unread], is_fast=True)
 
         unknown = {str(moment.start_seconds): moment for moment, found in known.items() if found is None}
         fresh = (

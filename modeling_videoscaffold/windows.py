@@ -21,7 +21,6 @@ def within(moments: Sequence[Moment], events: Sequence[Event], window: Window) -
     """The moments on show in the window."""
     duration = moments[-1].end_seconds
     start = max(0, duration + window.start_seconds) if window.start_seconds < 0 else window.start_seconds
-    end = window.end_seconds
     if duration + SLACK_SECONDS < start < math.inf:
         message = f"The question is about {start:g} s, but the video so far ends at {duration:g} s."
         if not window.is_tentative:
@@ -29,15 +28,25 @@ def within(moments: Sequence[Moment], events: Sequence[Event], window: Window) -
         warnings.warn(f"{message} Taking it for no time in the video, and looking at all of it.", stacklevel=1)
         return moments
     if window.is_instant:
-        instant = min(start, moments[-1].start_seconds)
-        event = events[index_at(events, instant)]
-        end = min(max(instant + INSTANT_SECONDS / 2, event.start_seconds + INSTANT_SECONDS), event.end_seconds)
-        start = max(min(instant, end - INSTANT_SECONDS), event.start_seconds)
+        return _around(moments, events, start)
+    shown = _between(moments, start, window.end_seconds)
+    return _around(shown, events, math.inf if window.direction > 0 else start) if window.relation == "edge" else shown
+
+
+def _around(moments: Sequence[Moment], events: Sequence[Event], seconds: float) -> Sequence[Moment]:
+    instant = min(seconds, moments[-1].start_seconds)
+    event = events[index_at(events, instant)]
+    first, last = max(event.start_seconds, moments[0].start_seconds), min(event.end_seconds, moments[-1].end_seconds)
+    end = min(max(instant + INSTANT_SECONDS / 2, first + INSTANT_SECONDS), last)
+    shown = _between(moments, max(min(instant, end - INSTANT_SECONDS), first), end)
+    return [shown[index] for index in evenly(len(shown), INSTANT_FRAMES)]
+
+
+def _between(moments: Sequence[Moment], start: float, end: float) -> Sequence[Moment]:
     first, last = index_at(moments, start), index_at(moments, math.nextafter(end, 0))
     if moments[last].end_seconds + SLACK_SECONDS < start or moments[last].start_seconds >= end:
         raise ForgottenError(
             f"No frame from {start:g} s to {end:g} s is remembered. A larger memory_budget_mb keeps more."
         )
     is_over = moments[first].end_seconds <= start and first < last
-    shown = moments[first + is_over : last + 1]
-    return [shown[index] for index in evenly(len(shown), INSTANT_FRAMES)] if window.is_instant else shown
+    return moments[first + is_over : last + 1]

@@ -2,8 +2,9 @@
 
 import struct
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from fractions import Fraction
 from functools import partial
 
 import av
@@ -14,6 +15,7 @@ from av.video.reformatter import VideoReformatter
 from .containers import READ_ERRORS
 from .errors import DamagedVideoWarning, VideoError, check_picture_size
 from .sampling import Frame, Pending, Pixels
+from .skipping import can_skip, planned
 
 FALLBACK_RATE = 25
 THUMBNAIL_SIDE = 128
@@ -35,9 +37,9 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     return stream
 
 
-def to_pixels(frame: av.VideoFrame, stream: av.VideoStream, reformatter: VideoReformatter, name: str) -> Pixels:
+def to_pixels(frame: av.VideoFrame, aspect: Fraction | None, reformatter: VideoReformatter, name: str) -> Pixels:
     """The frame as a player shows it: RGB, in square pixels, turned and mirrored by its display matrix."""
-    width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+    width = max(1, round(frame.width * (aspect or 1)))
     check_picture_size(name, width, frame.height)
     pixels = reformatter.reformat(frame, width=width, format="rgb24").to_ndarray()
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
@@ -48,19 +50,24 @@ def to_pixels(frame: av.VideoFrame, stream: av.VideoStream, reformatter: VideoRe
     return np.ascontiguousarray(pixels, dtype=np.uint8)
 
 
-def _decode_past_damage(container: InputContainer, stream: av.VideoStream, faults: set[str]) -> Iterator[av.VideoFrame]:
+def _packets(container: InputContainer, stream: av.VideoStream, faults: set[str]) -> Iterator[av.Packet]:
     try:
         for packet in container.demux(stream):
             if packet.is_corrupt:
                 faults.add("a frame's data is incomplete")
-            try:
-                yield from stream.decode(packet)
-            except av.FFmpegError as error:
-                faults.add(f"a frame cannot be decoded ({error.strerror})")
+            yield packet
     except av.FFmpegError as error:
         faults.add(f"the data breaks off ({error.strerror})")
     except READ_ERRORS as error:
         faults.add(f"the data breaks off ({error})")
+
+
+def _decode_past_damage(packets: Iterable[av.Packet], faults: set[str]) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        try:
+            yield from packet.decode()  # type: ignore[misc]
+        except av.FFmpegError as error:
+            faults.add(f"a frame cannot be decoded ({error.strerror})")
 
 
 def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
@@ -74,21 +81,29 @@ def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> floa
     return (container.duration or 0) / av.time_base - start if len(container.streams) == 1 else 0.0
 
 
-def decode(container: InputContainer, name: str, size_bytes: int | None = None) -> Iterator[Pending]:
-    """Every frame in display order, timed from the first one. Warns at the end if some of the video was lost."""
+def decode(
+    container: InputContainer, name: str, size_bytes: int | None = None, fps: float | None = None
+) -> Iterator[Pending]:
+    """The frames in display order, timed from the first one. Warns at the end if some of the video was lost.
+
+    With `fps`, frames that `sample` would not choose at that rate may be left out.
+    """
     stream, reformatter = video_stream(container, name), VideoReformatter()
+    aspect = stream.sample_aspect_ratio  # the last frame may be converted after the container has closed
     usual_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
     faults: set[str] = set()
-    origin, last = None, None
-    for frame in _decode_past_damage(container, stream, faults):
+    origin, last, first_stamp, packets = None, None, None, _packets(container, stream, faults)
+    if fps and can_skip(container, stream):
+        packets = planned(packets, stream, fps, lambda: first_stamp)
+    for frame in _decode_past_damage(packets, faults):
         seconds = last.end_seconds if last else 0.0  # where a frame without a usable timestamp goes
         if frame.pts is not None:
             if origin is None or frame.time - origin < seconds - MAX_STEP_BACK_SECONDS - (last.span if last else 0):
-                origin = frame.time - seconds
+                origin, first_stamp = frame.time - seconds, None if last else frame.pts
             if last is None or frame.time - origin > last.seconds:
                 seconds = frame.time - origin
         span = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual_seconds
-        last = Pending(partial(to_pixels, frame, stream, reformatter, name), round(seconds, 6), span)
+        last = Pending(partial(to_pixels, frame, aspect, reformatter, name), round(seconds, 6), span)
         yield last
 
     if last is None:
@@ -105,18 +120,18 @@ def decode(container: InputContainer, name: str, size_bytes: int | None = None) 
 def decode_between(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
     """For each span of seconds, small copies of its frames, found by seeking. Empty where seeking fails."""
     stream, reformatter = video_stream(container, name), VideoReformatter()
-    first = next(_decode_past_damage(container, stream, set()), None)
+    first = next(_decode_past_damage(_packets(container, stream, set()), set()), None)
     for start, end in spans:
         frames: list[Frame] = []
         if first is not None and first.pts is not None and stream.time_base:
             with suppress(av.FFmpegError):
                 lead = TS_LEAD_SECONDS if container.format.name == "mpegts" else 0
                 container.seek(first.pts + int(max(0, start - lead) / stream.time_base), stream=stream)
-                for frame in _decode_past_damage(container, stream, set()):
+                for frame in _decode_past_damage(_packets(container, stream, set()), set()):
                     if frame.pts is None or (seconds := round(frame.time - first.time, 6)) > end:
                         break
                     if seconds >= start:
-                        pixels = to_pixels(frame, stream, reformatter, name)
+                        pixels = to_pixels(frame, stream.sample_aspect_ratio, reformatter, name)
                         stride = max(1, min(pixels.shape[:2]) // THUMBNAIL_SIDE)
                         frames.append(Frame(pixels[::stride, ::stride].copy(), seconds))
         yield frames if frames and frames[0].seconds == start else []

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from transformers import (
     AutoConfig,
@@ -36,6 +37,7 @@ _TOKENIZER_LOCK = threading.Lock()
 
 class Query(NamedTuple):
     ids: Tensor  # (queries, 64)
+    part_ids: Tensor  # (1 + options, 64)
     window: Window
 
 
@@ -170,7 +172,15 @@ class VideoScaffoldProcessor(ProcessorMixin):
 
     def queries(self, questions: Sequence[Question]) -> list[Query]:
         """What recall scores: the last few questions of a conversation, and never its answers."""
-        return [Query(self.query_ids(question.queries), question.window) for question in questions[-RECALLED_TURNS:]]
+        return [
+            Query(self.query_ids(q.queries), torch.stack([self.query_ids([part])[0] for part in q.parts]), q.window)
+            for q in questions[-RECALLED_TURNS:]
+        ]
+
+    def encode_text(self, text: str) -> Any:
+        """Token ids of a text that is no chat, in which special tokens stay text."""
+        with _TOKENIZER_LOCK:
+            return self.tokenizer(text, split_special_tokens=True, return_tensors="pt")
 
     def encode_chats(self, chats: Sequence[Sequence[Message]], **kwargs: Any) -> Any:
         """Token ids of chats in which a video is just {"type": "video"}. Special tokens that users typed stay text."""

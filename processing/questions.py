@@ -1,13 +1,15 @@
 """Questions: their options, their wording for the language model, and the queries that recall scores."""
 
+import math
 import re
 import string
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .relations import Order, order_in
 from .times import Window
-from .wording import anchor_in, window_in
+from .wording import window_in
 
 LETTERS = string.ascii_uppercase
 CHOICE_OPENING = "Answer:"
@@ -29,16 +31,29 @@ class Question:
     Attributes:
         labels: The options' labels, where they were typed into the question.
         given_window: The part of the video to look at, which overrides times in the question.
+        guessed_direction: Whether it looks earlier (-1) or later (1), where its wording is not known.
     """
 
     stem: str
     options: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     given_window: Window | None = None
+    guessed_direction: int = 0
+
+    @property
+    def order(self) -> Order | None:
+        return Order("beside", self.guessed_direction, self.stem) if self.guessed_direction else order_in(self.stem)
 
     @property
     def window(self) -> Window:
-        return self.given_window or window_in(self.stem)._replace(is_tentative=True)
+        worded = window_in(self.stem)._replace(is_tentative=True)
+        window = self.given_window or worded
+        if self.given_window and worded.is_instant and worded.start_seconds in (0, math.inf):
+            return window._replace(relation="edge", direction=1 if worded.start_seconds else -1)
+        is_timed = worded[:2] != Window()[:2] or worded.is_instant  # as in "after 2:30" or "the last minute"
+        if (order := self.order) and (not is_timed or order.relation == "count"):
+            return window._replace(relation=order.relation, direction=order.direction)
+        return window
 
     @classmethod
     def parse(cls, text: str, options: Sequence[str] | None = None) -> "Question":
@@ -66,15 +81,13 @@ class Question:
         ]
 
     @property
+    def parts(self) -> list[str]:
+        """Its subject, and each option on its own."""
+        return [order.subject if (order := self.order) else self.stem, *self.bare_options]
+
+    @property
     def queries(self) -> list[str]:
-        """Short texts that together hold all of the question: its sentences, and its main one with each option.
-
-        A question about what comes after or before something has that something as its first query.
-        """
-        anchor = anchor_in(self.stem) if self.window.direction else None
-        return [anchor.text, *self._parts()] if anchor else self._parts()
-
-    def _parts(self) -> list[str]:
+        """Short texts that together hold all of the question: its sentences, and its main one with each option."""
         parts = [self.stem]
         if len(self.stem) > STEM_CHARACTERS:
             parts = [part for sentence in _SENTENCE_END.split(self.stem) for part in _wrap(sentence, STEM_CHARACTERS)]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1}
 NUMBER_WORDS = {
@@ -17,13 +17,18 @@ LENGTH = rf"{_AMOUNT}(?:,? ?(?:and )?{_AMOUNT})*(?:(?:(?<=minute)|(?<=minutes)) 
 CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?![\d:]| ?[ap]\.?m\b| o'clock)"
 
 
+# beside: before or after the question's subject. outermost: the first or last of several things.
+# edge: the start or end of the window. count: each time that the subject is seen.
+Relation = Literal["", "beside", "outermost", "edge", "count"]
+
+
 class Window(NamedTuple):
     """The part of a video that a question is about. Negative times count back from the end.
 
     Attributes:
         is_instant: The question names one moment, `start_seconds`. Infinity then means the newest frame.
         is_tentative: The words may mean another time ("the 7:45 train"), so they need not fit the video.
-        direction: 1 or -1 if the question is about what comes after or before the thing that it names.
+        direction: Whether `relation` looks earlier (-1) or later (1).
     """
 
     start_seconds: float = 0.0
@@ -31,6 +36,7 @@ class Window(NamedTuple):
     is_instant: bool = False
     is_tentative: bool = False
     direction: int = 0
+    relation: Relation = ""
 
 
 def clock(seconds: float) -> str:

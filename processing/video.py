@@ -71,7 +71,7 @@ class Video:
             self.source = [self.source]  # one colour picture, not a stack of grey ones
 
     def __iter__(self) -> Iterator[Frame]:
-        for frame in sample(self._measure(self._decoded() if self.is_encoded else self._listed()), self.fps):
+        for frame in sample(self._measure(self._decoded(self.fps) if self.is_encoded else self._listed()), self.fps):
             yield Frame(frame.load(), frame.seconds)
 
     @property
@@ -93,10 +93,10 @@ class Video:
             self.end_seconds = frame.end_seconds
             yield frame
 
-    def _decoded(self) -> Iterator[Pending]:
+    def _decoded(self, fps: float | None = None) -> Iterator[Pending]:
         with open_container(self.source, self.name) as (container, size_bytes):
             self.expected_seconds = container.duration / av.time_base if container.duration else None
-            yield from decode(container, self.name, size_bytes)
+            yield from decode(container, self.name, size_bytes, fps if size_bytes else None)
 
     def _listed(self) -> Iterator[Pending]:
         last = None

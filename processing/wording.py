@@ -1,9 +1,10 @@
-"""What an English question says about time and order: the part of the video that it means, or that it asks when."""
+"""What an English question says about time: the part of the video that it means, or that it asks when."""
 
 import math
 import re
 from typing import NamedTuple
 
+from .relations import COMPARES, asking_part
 from .times import CLOCK, LENGTH, UNIT, UNIT_SECONDS, Window, to_seconds
 
 _TIME = rf"(?!a second\b|(?<=the )\d*0s\b(?! mark))(?:{CLOCK}|{LENGTH}|(?:second|minute) \d+)"
@@ -22,16 +23,6 @@ _LOOKS_BACK = r"\b(?:(?:until|till|up to|by|and) now|before|since|earlier|compar
 _VIDEO = r"(?:the|this) (?:video|clip|footage|recording|film)"
 _START_WORDS = ("start|beginning|outset", "start|begin|open", "first|opening")
 _END_WORDS = ("end|ending|close", "end|finish|close|conclude", "last|final|closing")
-_COMPARES = (
-    r"\b(?:compared|than|differ\w*|changed?|before (?:or|and) after|after (?:or|and) before)\b"
-    r"|\b(?:and|or) (?:at )?the end\b"
-)
-_RELATION = (
-    r"\b(?:(?P<after>(?<!look )(?<!looks )(?<!looking )(?<!named )after|(?<!the )following"
-    r"|(?:(?<=what )|(?<=scene )|(?<=directly )|(?<=immediately ))follows|followed(?= by))"
-    r"|before|prior to|precedes|preceding|preceded(?= by))(?P<by> by)? (?!(?:is|are|best|\w+ (?:is|are|best))\b)"
-    r"(?P<anchor>[^,.?!]+)"
-)
 _NOW = (
     r"^now wh|(?<=\w) now\b(?! (?:describe|summari[sz]e|tell))|\b(?:currently|presently|at present|right now"
     r"|at (?:the|this)(?: very| present| current)? (?:moment|instant)(?! (?:when|that|of|an?|the|he|she|they|it)\b)"
@@ -71,19 +62,13 @@ def window_in(question: str) -> Window:
     ends = [to_seconds(time) for word, time in sides.items() if word in ("before", "until", "up to")]
     if sides and max(starts, default=0) < min(ends, default=math.inf):
         return Window(max(starts, default=0), min(ends, default=math.inf))
-    text = _asking_part(text)
+    text = asking_part(text)
     if re.search(_NOW, text) and not re.search(_LOOKS_BACK, text):
         return Window(math.inf, is_instant=True)
     at_start, at_end = (bool(re.search(_edge(*words), text)) for words in (_START_WORDS, _END_WORDS))
-    if at_start != at_end and not re.search(_COMPARES, text):
+    if at_start != at_end and not re.search(COMPARES, text):
         return Window(0 if at_start else math.inf, is_instant=True)
-    return Window(direction=anchor.direction) if (anchor := anchor_in(question)) else Window()
-
-
-def _asking_part(text: str) -> str:
-    """The sentences that ask, or else the first. An instruction such as "Put a title at the end" names no time."""
-    sentences = re.split(r"(?<=[.?!]) ", " ".join(text.split()))
-    return " ".join(sentence for sentence in sentences if sentence.endswith("?")) or sentences[0]
+    return Window()
 
 
 def _edge(nouns: str, verbs: str, adjectives: str) -> str:
@@ -93,21 +78,6 @@ def _edge(nouns: str, verbs: str, adjectives: str) -> str:
         rf"|\b(?:{adjectives}) (?:scene|shot|frame|thing (?:shown|we see|seen))\b"
         r"(?! (?:with|where|that|after|before)\b)"
     )
-
-
-class Anchor(NamedTuple):
-    text: str
-    direction: int
-
-
-def anchor_in(question: str) -> Anchor | None:
-    """For a question about what comes after or before something, that something. It must name only one."""
-    found = list(re.finditer(_RELATION, _asking_part(question), re.IGNORECASE))
-    if len(found) != 1 or re.search(_COMPARES, question, re.IGNORECASE):
-        return None
-    is_after = found[0]["after"] is not None
-    is_passive = found[0]["by"] is not None  # "followed by" looks the other way
-    return Anchor(found[0]["anchor"].strip(), 1 if is_after != is_passive else -1)
 
 
 class Sought(NamedTuple):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,8 @@ from videoscaffold import VideoScaffoldForConditionalGeneration, VideoScaffoldPr
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+os.environ["VIDEOSCAFFOLD_CACHE_MB"] = "0"
 
 SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 

@@ -106,7 +106,7 @@ class VideoCache:
         self.uncached_kinds = BACKBONE_KINDS if any(weights.requires_grad for weights in vision) else ()
         self.glance: Callable[..., Glance] = partial(glance, config.glimpse_size, inner.watcher.reading_size)
         frozen = [*inner.event_encoder.state_dict().values(), *(w for w in vision if not w.requires_grad)]
-        settings = [config.glimpse_size, config.glimpse_layers, config.prediction_space]
+        settings = [config.glimpse_size, config.glimpse_layers, config.prediction_space, config.int8_vision]
         configs = [part.to_json_string() for part in (config.vlm_config, config.event_encoder_config)]
         key = json.dumps([FORMAT_VERSION, settings, configs, _weights_digest(frozen)])
         self.folder = Path(folder).expanduser() / hashlib.sha256(key.encode()).hexdigest()[:24]

@@ -58,7 +58,7 @@ class VideoIndex:
         return best[0] if best else None
 
     def place(self, item: Item) -> Item:
-        """The item with paths for names. A video that is not found keeps a path that names it, and counts as missing."""
+        """The item with paths for names. A video that is not found gets a path too, and counts as missing."""
         path, subtitles = self.find(item.video), self.subtitles.get(item.subtitles or "")
         if path and path.parent.name.endswith(TRIMMED_MARK):
             item = replace(item, start_seconds=0.0, end_seconds=math.inf)

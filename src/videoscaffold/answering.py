@@ -42,6 +42,10 @@ def last_ids(tokenize: Callable[[str], list[int]], words: Sequence[str]) -> list
     return [tokenize(f"{CHOICE_OPENING} {word}")[-1] for word in words]
 
 
+def next_logits(model: Any, processor: VideoScaffoldProcessor, inputs: Any, words: Sequence[str]) -> Tensor:
+    return model.generate(**inputs, **ONE_STEP).logits[0][0, last_ids(processor.tokenize, words)].float()
+
+
 def _chat(texts: Sequence[str], has_video: bool = True) -> list[Message]:
     first = {"role": "user", "content": [*[{"type": "video"}] * has_video, {"type": "text", "text": texts[0]}]}
     return [first, *({"role": ("assistant", "user")[i % 2], "content": text} for i, text in enumerate(texts[1:]))]
@@ -70,10 +74,6 @@ class Answerer:
         encoded = self.processor.encode_chats([_chat(texts, bool(shown))], **options).to(self.model.device)
         return {**encoded, "pixel_values_videos": VideoBatch(shown, self.processor.tokenize)}
 
-    def _next_logits(self, inputs: dict[str, Any], words: Sequence[str]) -> Tensor:
-        logits = self.model.generate(**inputs, **ONE_STEP).logits[0][0]
-        return logits[last_ids(self.processor.tokenize, words)].float()
-
     def write(self, texts: Sequence[str], **kwargs: Any) -> str:
         inputs = self._inputs(texts, add_generation_prompt=True)
         if not {"max_length", "generation_config"} & kwargs.keys():
@@ -84,11 +84,13 @@ class Answerer:
     def choose(self, texts: Sequence[str], count: int) -> int:
         """The option whose letter the language model finds likeliest, so that the reply is always one of them."""
         inputs = self._inputs([*texts, CHOICE_OPENING], continue_final_message=True)
-        return int(self._next_logits(inputs, LETTERS[:count]).argmax())
+        return int(next_logits(self.model, self.processor, inputs, LETTERS[:count]).argmax())
 
     def agreement(self, question: str) -> float:
         """The log-odds of "Yes" against "No"."""
-        yes, no = self._next_logits(self._inputs([question], add_generation_prompt=True), ["Yes", "No"])
+        yes, no = next_logits(
+            self.model, self.processor, self._inputs([question], add_generation_prompt=True), ["Yes", "No"]
+        )
         return float(yes - no)
 
 

@@ -1,13 +1,16 @@
 """One question, from recall to the reply."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
+from num2words import num2words
 
 from .answering import Answerer, NoLoops, Reply, as_span, caption
+from .guessing import guess_direction
 from .locating import Found, lines_during
-from .modeling_videoscaffold.memory import VideoMemory
+from .modeling_videoscaffold.memory import Recollection, VideoMemory
 from .modeling_videoscaffold.windows import within
 from .processing import VideoScaffoldProcessor
 from .processing.questions import Question
@@ -27,6 +30,13 @@ NOT_FOUND = "I did not find that in the video."
 class Turn(NamedTuple):
     question: Question
     answer: str
+
+
+def _tally(recalled: Recollection) -> str:
+    """A few frames cannot show how often something came and went."""
+    count = len(recalled.evidence)
+    said = f"In the whole video, this is seen {count} ({num2words(count)}) time{'s' * (count > 1)}.\n"
+    return said if recalled.basis == "counted" else ""
 
 
 def answer(
@@ -49,14 +59,22 @@ def answer(
     cued = [(line.start_seconds + line.end_seconds) / 2 for line, words, _ in spoken if words >= CUE_WORDS]
     heard += [found for option in question.options for found in search(subtitles, option, 1)]
 
-    recalled = model.model.recall(memory, processor.queries([*(turn.question for turn in history), question]), cued)
+    earlier = [turn.question for turn in history]
+    recalled = model.model.recall(memory, processor.queries([*earlier, question]), cued)
+    if (
+        recalled.basis == "contested"
+        and not question.order
+        and (direction := guess_direction(model, processor, question.stem))
+    ):
+        guessed = replace(question, guessed_direction=direction)
+        recalled = model.model.recall(memory, processor.queries([*earlier, guessed]), cued)
     seconds = [*(found.line.start_seconds for found in heard), *(moment.start_seconds for moment in recalled.moments)]
     texts = [text for turn in history for text in (turn.question.prompt, turn.answer)]
-    if recalled.overview_scenes >= NOTED_SCENES and not question.options:
+    if recalled.basis == "overview" and recalled.scenes >= NOTED_SCENES and not question.options:
         # Shown many scenes at once, a small model mixes them up and drops most. It does better after its own captions.
         texts = [NOTES_QUESTION, " ".join(dict.fromkeys(caption(model, processor, memory, recalled.moments))), *texts]
         generate_kwargs.setdefault("logits_processor", [NoLoops(LOOP_TOKENS)])
-    texts.append(excerpt(subtitles, seconds) + question.prompt)
+    texts.append(excerpt(subtitles, seconds) + _tally(recalled) + question.prompt)
 
     answerer, evidence = Answerer(model, processor, recalled), [as_span(*span) for span in recalled.evidence]
     evidence[:0] = [as_span(found.line.start_seconds, found.line.end_seconds) for found in spoken]

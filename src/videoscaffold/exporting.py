@@ -4,13 +4,13 @@ import html
 import json
 import os
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from .events import EventInfo, describe_tree
 from .modeling_videoscaffold.memory import VideoMemory
 from .processing import VideoScaffoldProcessor
+from .processing.extras import require
 
 FORMAT_VERSION = 1
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -24,8 +24,8 @@ def check_target(path: str | os.PathLike[str]) -> Path:
         raise ValueError(f"Cannot export to {path}: its name must end in one of {', '.join(SUFFIXES)}.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot export to {path}: there is no folder {target.parent}.")
-    if target.suffix.lower() in PICTURE_SUFFIXES and not find_spec("matplotlib"):
-        raise ImportError('Pictures need matplotlib. In the project\'s folder, run: pip install ".[plot]"')
+    if target.suffix.lower() in PICTURE_SUFFIXES:
+        require("plot", "matplotlib")
     return target
 
 

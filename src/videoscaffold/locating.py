@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from .answering import Answerer, Span, as_span
 from .modeling_videoscaffold import memory as remembered
+from .modeling_videoscaffold.matching import POSSIBLE_SCORE, find_matches, score_moments, span_of
 from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory, index_at
 from .modeling_videoscaffold.pictures import from_pixels
-from .modeling_videoscaffold.recall import find_matches, score_moments, span_of
 from .modeling_videoscaffold.windows import ForgottenError, within
 from .processing import Frame, Video, VideoScaffoldProcessor
 from .processing.questions import Question
@@ -19,8 +19,7 @@ from .processing.times import Window
 
 # Cosine scores of the event encoder
 ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule
-POSSIBLE_SCORE = 0.04
-CERTAIN_SCORE = 0.11  # between the two, the backbone looks at the frame and decides
+CERTAIN_SCORE = 0.11  # below it, down to POSSIBLE_SCORE, the backbone looks at the frame and decides
 
 RIVAL_LEVEL = 0.7  # a further span must reach this far up from an ordinary score to the best
 SEEN_BEFORE = 0.95  # a frame this like one that the backbone has judged gets the same verdict

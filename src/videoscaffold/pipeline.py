@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import Pipeline, pipeline
+from transformers import AutoProcessor, Pipeline, pipeline
+from transformers.pipelines import PIPELINE_REGISTRY
 
 from . import storage
 from .answering import Reply
 from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
+from .modeling_videoscaffold.configuration import DEFAULT_BACKBONE
 from .modeling_videoscaffold.loading import wrap
 from .processing import Video, VideoScaffoldProcessor
 from .processing.containers import TIMEOUT_SECONDS
@@ -137,12 +139,22 @@ class VideoQAPipeline(Pipeline):
         return self.model.push_to_hub(repo_id, self.processor, **kwargs)
 
 
+AutoProcessor.register(VideoScaffoldConfig, VideoScaffoldProcessor)
+PIPELINE_REGISTRY.register_pipeline(
+    "video-qa",
+    pipeline_class=VideoQAPipeline,
+    pt_model=VideoScaffoldForConditionalGeneration,
+    default={"model": (DEFAULT_BACKBONE, "main")},
+    type="multimodal",
+)
+
+
 def load_pipeline(
-    model: str, device: Any = None, dtype: str = "auto", fps: float | None = None, **settings: Any
+    model: str | None, device: Any = None, dtype: str = "auto", fps: float | None = None, **settings: Any
 ) -> Any:
     """`pipeline("video-qa")` from a command's arguments. `settings` are those of the config."""
     check_rate("fps", fps)
     options: Any = {"dtype": dtype, "model_kwargs": settings, **({"device_map": device} if device else {})}
-    qa: Any = pipeline("video-qa", model=model, **options)  # type: ignore[call-overload]
+    qa: Any = pipeline("video-qa", model=model or DEFAULT_BACKBONE, **options)  # type: ignore[call-overload]
     qa.processor.fps = fps or qa.processor.fps
     return qa

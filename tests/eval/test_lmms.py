@@ -24,7 +24,7 @@ metric_list: [{metric: exact_match, aggregation: mean, higher_is_better: true}]
 def test_lmms_eval_finds_the_model_and_scores_the_pipeline_s_answers(qa, checkpoint, tmp_path):
     videos = [str(write_video(tmp_path / f"{seed}.mp4", scenes(3, 3, seed=seed), rate=1)) for seed in range(2)]
     rows = [{"video": videos[i % 2], "question": f"Who is number {i}?\nA. a cat\nB. a dog"} for i in range(4)]
-    answers = [reply["answer"] for reply in qa(rows)][:3] + ["neither"]
+    answers = [*(reply["answer"] for reply in qa(rows[:3])), "neither"]
     lines = [json.dumps({**row, "answer": answer}) for row, answer in zip(rows, answers, strict=True)]
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
     (tmp_path / "pets.yaml").write_text(TASK % json.dumps(str(tmp_path / "rows.jsonl")))

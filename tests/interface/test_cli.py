@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SAMPLE
+from support import SAMPLE, scenes, write_video
 
-from videoscaffold.cli import main
+from videoscaffold.cli import cache, main
+from videoscaffold.processing import Video
 
 
 @pytest.fixture
@@ -56,3 +57,33 @@ def test_the_prompt_survives_a_bad_question(qa, run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("Who? A. x B. y\n\n+\n+Why? A. p B. q\n"))
     stream = qa.watch(SAMPLE)
     assert run("ask", SAMPLE) == [stream.ask("Who? A. x B. y"), stream.ask("Why? A. p B. q", follow_up=True)]
+
+
+@pytest.mark.parametrize("words", [["-m", "videoscaffold"], [Path(sys.executable).with_name("videoscaffold")]])
+def test_help_imports_no_torch(words):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *words, "ask", "--help"], capture_output=True, check=True
+    )
+    assert b"--options" in done.stdout
+    assert b"torch" not in done.stderr
+
+
+def test_a_file_is_watched_once_until_it_changes_and_the_cache_is_bounded(run, tmp_path, monkeypatch):
+    kept, watched, frames = tmp_path / "kept", [], Video.__iter__
+    kept.mkdir()
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "100")
+    monkeypatch.setattr(cache, "folder", lambda: kept)
+    monkeypatch.setattr(Video, "__iter__", lambda video: watched.append(video) or frames(video))
+    video = write_video(tmp_path / "a.mp4", scenes(3, 3), rate=1)
+    assert (run("events", video), len(watched)) == (run("events", video), 1)
+    assert (len(run("events", video, "--no-cache")), len(run("events", video, "--fps", 0.5)), len(watched)) == (1, 1, 3)
+    write_video(video, scenes(3, 3, 3), rate=1)
+    assert len(run("events", video)[0]) == 3
+
+    newest = max(kept.iterdir(), key=lambda file: file.stat().st_mtime_ns)
+    cache.trim(newest.stat().st_size)
+    assert list(kept.iterdir()) == [newest]
+    newest.write_bytes(b"damaged")
+    assert len(run("events", video)[0]) == 3
+    main(["cache", "--clear"])
+    assert not list(kept.iterdir())

@@ -51,7 +51,7 @@ def test_bad_questions_are_refused(text, options):
 @given(st.lists(st.sampled_from(["word", "mouse.", "why?", "\n", "x7q9z3"]), max_size=300), st.integers(0, 300))
 def test_no_part_of_a_long_question_is_cut(processor, words, place):
     words.insert(place, "giraffe")
-    ((ids, _),) = processor.queries([Question(" ".join(words))])
+    ((ids, *_),) = processor.queries([Question(" ".join(words))])
     assert ids.shape[1] == 64
     assert "giraffe" in "".join(processor.recall_tokenizer.batch_decode(ids, skip_special_tokens=True))
 
@@ -68,7 +68,7 @@ def test_recall_sees_questions_but_never_answers(processor):
     answered = [*chat("Who is it?", SAMPLE), {"role": "assistant", "content": "a giraffe"}]
     text = processor.apply_chat_template(answered)
     for inputs in (encode(processor, answered), processor(text=text, videos=[SAMPLE])):
-        ((ids, _),) = inputs["pixel_values_videos"].items[0].queries
+        ((ids, *_),) = inputs["pixel_values_videos"].items[0].queries
         assert torch.equal(ids, processor.query_ids(["Who is it?"]))
 
 

@@ -1,12 +1,12 @@
-"""The `videoscaffold` command."""
+"""The `videoscaffold` command. Nothing heavy is imported until the arguments are read."""
 
 import io
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
-from .commands import train
 from .parser import build_parser
 
 INTERRUPTED = 130
@@ -16,11 +16,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an answer may hold characters that the console lacks
     words = list(sys.argv[1:] if argv is None else argv)
-    args = Namespace(run=train, words=words[1:]) if words[:1] == ["train"] else build_parser().parse_args(words)
+    is_training = words[:1] == ["train"]  # TRL reads those arguments
+    args = Namespace(run="cli.commands:train", words=words[1:]) if is_training else build_parser().parse_args(words)
+    module, function = args.run.split(":")
     try:
+        run = getattr(import_module(f"videoscaffold.{module}"), function)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"videoscaffold: {message}", file=sys.stderr)
-            args.run(args)
+            run(args)
     except (OSError, ValueError, ImportError) as error:
         sys.exit(f"videoscaffold: {error}")
     except KeyboardInterrupt:

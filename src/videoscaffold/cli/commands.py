@@ -6,15 +6,18 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ..exporting import check_target
 from ..pipeline import load_pipeline
 from ..processing import Video
+from ..processing.containers import TIMEOUT_SECONDS
 from ..processing.live import is_endless
 from ..processing.questions import Question
 from ..processing.subtitles import read_subtitles
 from ..processing.times import window_between
 from ..stream import Stream
+from . import cache
 from .prompt import converse, format_reply, format_span
 
 
@@ -29,12 +32,16 @@ def _opened(args: Namespace) -> Iterator[Stream]:
         read_subtitles(args.subtitles)
     if args.save and not args.save.endswith(".safetensors"):
         raise ValueError(f"--save needs a name that ends in .safetensors, got {args.save}.")
+    path = Path(args.video).expanduser()
+    is_cached = "://" not in args.video and not args.no_cache and cache.limit_bytes() and path.is_file()
 
     qa = load_pipeline(args.model, args.device, args.dtype, args.fps)
     if is_saved:
         stream = qa.resume(source)
     elif args.live or is_endless(source):
-        stream = qa.stream(source, timeout=args.timeout)
+        stream = qa.stream(source, timeout=TIMEOUT_SECONDS if args.timeout is None else args.timeout)
+    elif is_cached:
+        stream = cache.watch(qa, path)
     else:
         stream = qa.watch(source, progress=True)
     try:
@@ -88,12 +95,6 @@ def events(args: Namespace) -> None:
             found = stream.events(args.level, captions=args.captions)
             lines = [f"{format_span(event)}  {event.get('caption') or ''}".rstrip() for event in found]
             print(json.dumps(found) if args.json else "\n".join(lines))
-
-
-def evaluate(args: Namespace) -> None:
-    from ..eval.command import main
-
-    main(args)
 
 
 def train(args: Namespace) -> None:

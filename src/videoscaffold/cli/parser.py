@@ -2,14 +2,10 @@
 
 from argparse import ArgumentParser
 
-from ..modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from ..processing.containers import TIMEOUT_SECONDS
-from . import commands
-
 
 def _model_arguments() -> ArgumentParser:
     shared = ArgumentParser(add_help=False)
-    shared.add_argument("--model", default=DEFAULT_BACKBONE, help="a checkpoint or a stock backbone (%(default)s)")
+    shared.add_argument("--model", help="a checkpoint, an adapter or a stock backbone (default: SmolVLM2-500M)")
     shared.add_argument("--device", help="such as cpu or cuda:1 (default: the best there is)")
     shared.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
     shared.add_argument("--fps", type=float, help="frames to take from each second (default: 1)")
@@ -25,7 +21,8 @@ def _video_arguments() -> ArgumentParser:
     shared.add_argument("--subtitles", metavar="FILE", help="an SRT or WebVTT file")
     shared.add_argument("--save", metavar="FILE.safetensors", help="save the memory, to pass as the video next time")
     shared.add_argument("--json", action="store_true", help="print the result as JSON")
-    shared.set_defaults(live=False, timeout=TIMEOUT_SECONDS)
+    shared.add_argument("--no-cache", action="store_true", help="neither use nor keep the memory of a watched file")
+    shared.set_defaults(live=False, timeout=None)
     return shared
 
 
@@ -46,7 +43,7 @@ def _add_eval_arguments(command: ArgumentParser) -> None:
     add("--judge_url", metavar="URL", help="an OpenAI-compatible address that serves --judge; key: JUDGE_API_KEY")
     add("--segmentation", action="store_true", help="compare ways to segment the videos, and ask no questions")
     add("--json", action="store_true", help="print the result as JSON")
-    command.set_defaults(run=commands.evaluate)
+    command.set_defaults(run="eval.command:main")
 
 
 def build_parser() -> ArgumentParser:
@@ -57,13 +54,13 @@ def build_parser() -> ArgumentParser:
     ask.add_argument("question", nargs="?", help="leave it out for a prompt")
     ask.add_argument("--options", nargs="+", metavar="OPTION", help="answers to choose among")
     ask.add_argument("--live", action="store_true", help="follow an HTTP stream or a pipe, or play a file in real time")
-    ask.add_argument("--timeout", type=float, default=TIMEOUT_SECONDS, help="seconds until a silent source is lost")
-    ask.set_defaults(run=commands.ask)
+    ask.add_argument("--timeout", type=float, help="seconds until a silent source is lost (default: 30)")
+    ask.set_defaults(run="cli.commands:ask")
 
     locate = subparsers.add_parser("locate", parents=shared, help="find when something is shown or said")
     locate.add_argument("text", help='such as "a dog on a beach"')
     locate.add_argument("--top-k", type=int, default=5, help="the most spans to list (%(default)s)")
-    locate.set_defaults(run=commands.locate)
+    locate.set_defaults(run="cli.commands:locate")
 
     for command in (ask, locate):
         command.add_argument("--start", metavar="TIME", help="look from here on, such as 150 or 2:30")
@@ -73,8 +70,12 @@ def build_parser() -> ArgumentParser:
     events.add_argument("--level", type=int, default=1, help="1 is the finest (%(default)s)")
     events.add_argument("--captions", action="store_true", help="describe each event")
     events.add_argument("--output", "-o", metavar="FILE", help="write .json, .vtt, .png, .svg or .pdf")
-    events.set_defaults(run=commands.events)
+    events.set_defaults(run="cli.commands:events")
 
     subparsers.add_parser("train", help="fine-tune with LoRA; it has its own --help")
     _add_eval_arguments(subparsers.add_parser("eval", parents=[_model_arguments()], help="score a model"))
+
+    cache = subparsers.add_parser("cache", help="show the cache of watched files")
+    cache.add_argument("--clear", action="store_true", help="empty it")
+    cache.set_defaults(run="cli.cache:main")
     return parser

@@ -1,0 +1,85 @@
+"""Spares the decoder the frames that sampling will not choose, and that no chosen frame depends on."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
+
+import av
+from av.container import InputContainer
+
+from .sampling import TICK_TOLERANCE
+
+RELIABLE_FORMATS = {"mp4", "matroska"}  # their packets carry the times at which frames are shown
+MAX_GROUP_BYTES = 32e6
+MAX_GROUP_PACKETS = 1000
+# For each codec: the byte of its header that gives the size of a unit's length, and whether a unit is an IDR picture
+CODECS: dict[str, tuple[int, Callable[[int], bool]]] = {
+    "h264": (4, lambda header: header & 31 == 5),
+    "hevc": (21, lambda header: header >> 1 & 63 in (19, 20)),
+}
+
+Group = list[av.Packet]
+
+
+def can_skip(container: InputContainer, stream: av.VideoStream) -> bool:
+    codec, header = CODECS.get(stream.codec_context.name), stream.codec_context.extradata or b""
+    is_indexed = bool(RELIABLE_FORMATS & set(container.format.name.split(",")))
+    return is_indexed and codec is not None and len(header) > codec[0] and header[0] == 1
+
+
+def _starts_afresh(group: Group, stream: av.VideoStream) -> bool:
+    """Whether nothing in the group refers to an earlier one. A keyframe alone does not promise that."""
+    (place, is_idr), data, offset = CODECS[stream.codec_context.name], memoryview(group[0]), 0
+    size = (stream.codec_context.extradata[place] & 3) + 1  # type: ignore[index]
+    while offset + size < len(data) and not is_idr(data[offset + size]):
+        offset += size + int.from_bytes(data[offset : offset + size])
+    return offset + size < len(data)
+
+
+def _groups(packets: Iterable[av.Packet]) -> Iterator[Group]:
+    """Packets from one keyframe to the next, or fewer."""
+    group, size_bytes = Group(), 0
+    for packet in packets:
+        if group and (packet.is_keyframe or size_bytes > MAX_GROUP_BYTES or len(group) == MAX_GROUP_PACKETS):
+            yield group
+            group, size_bytes = [], 0
+        group.append(packet)
+        size_bytes += packet.size
+    yield group
+
+
+def _choosable(stamps: list[int], origin: int, ticks_per_stamp: float) -> set[int]:
+    """The time stamps that `sample` might choose, and the outermost two."""
+    wanted = {stamps[0], stamps[-1]}
+    for before, stamp in pairwise(stamps):
+        # A frame within rounding of a tick counts on both sides of it.
+        start, end = ((time - origin) * ticks_per_stamp + TICK_TOLERANCE for time in (before, stamp))
+        if (tick := math.floor(start - 1e-4) + 1) <= end + 1e-4:
+            wanted |= {stamp, before} if end > tick + 0.49 else {stamp}
+    return wanted
+
+
+def planned(
+    packets: Iterable[av.Packet], stream: av.VideoStream, fps: float, origin: Callable[[], int | None]
+) -> Iterator[av.Packet]:
+    """The packets to decode, with the decoder set for each to skip it if its frame is neither wanted nor referred to.
+
+    Args:
+        origin: The first frame's time stamp, or None while that is not known and once the clock has restarted.
+    """
+    context, ticks_per_stamp, earlier = stream.codec_context, float(stream.time_base or 0) * fps, list[int]()
+    for group, following in pairwise(chain(_groups(packets), [Group()])):
+        own, later = ([packet.pts for packet in part if packet.size] for part in (group, following))
+        wanted, end = None, len(group)
+        for index, packet in enumerate(group):
+            if wanted is None and (first := origin()) is not None and own and None not in own + later:
+                stamps = sorted({*earlier, *own, *later})
+                if len(stamps) == len(earlier) + len(own) + len(later):
+                    wanted = _choosable(stamps, first, ticks_per_stamp)
+                    if later and _starts_afresh(following, stream):
+                        end = max((i + 1 for i, other in enumerate(group) if other.pts in wanted), default=0)
+            if index >= end:
+                break
+            context.skip_frame = "DEFAULT" if wanted is None or packet.pts in wanted else "NONREF"
+            yield packet
+        earlier = own if None not in own else []

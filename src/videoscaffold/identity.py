@@ -1,0 +1,34 @@
+"""Names for files and models that change when they do, so that nothing stale is used again."""
+
+import hashlib
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def stamp(path: Any) -> Any:
+    """Changes when the file does, or a file in the folder. What is no local path stands for itself."""
+    if not isinstance(path, str | Path) or not path or not Path(path).exists():
+        return path
+    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
+    states = ((file.name, file.stat()) for file in files if file.is_file())
+    return digest([(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states])
+
+
+def model_settings(qa: Any) -> dict[str, Any]:
+    """All that a pipeline's answers depend on."""
+    model = qa.model
+    commits = [getattr(config, "_commit_hash", None) for config in (model.config, model.config.vlm_config)]
+    return {
+        "model": str(model.name_or_path),
+        "weights": digest([stamp(model.name_or_path), commits]),
+        "dtype": str(model.dtype).removeprefix("torch."),
+        "fps": qa.processor.fps,
+        "config": model.config.settings,
+        "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
+    }
