@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="a montage.jsonl")
     parser.add_argument("work", type=Path, help="for videos, the cache and adapters; what is there is not made again")
     parser.add_argument("--variants", nargs="+", default=["untrained", *VARIANTS], choices=["untrained", *VARIANTS])
-    parser.add_argument("--steps", type=int, default=420)
+    parser.add_argument("--steps", type=int, default=200)
     args = parser.parse_args()
 
     if not args.work.exists():

@@ -8,15 +8,14 @@ from typing import Any
 
 from transformers.utils import CONFIG_NAME, cached_file
 
-from .configuration import VideoScaffoldConfig, download_options
+from .configuration import VideoScaffoldConfig, place_of
 
 ADAPTER_CONFIG_NAME = "adapter_config.json"
 
 
 def _place(kwargs: dict[str, Any]) -> dict[str, Any]:
-    place = {key: kwargs.get(key) for key in ("revision", "subfolder")}
-    place["revision"] = getattr(place["revision"], "initial", place["revision"])  # pipeline() pins the base's commit
-    return {**download_options(kwargs), **{key: value for key, value in place.items() if value}}
+    revision = kwargs.get("revision")
+    return place_of({**kwargs, "revision": getattr(revision, "initial", revision)})  # pipeline() pins the base's commit
 
 
 def adapter_base(name: str | os.PathLike[str], kwargs: dict[str, Any]) -> str | None:

@@ -1,38 +1,13 @@
-"""The model card that goes with a shared checkpoint or adapter."""
+"""The model card of a checkpoint or an adapter. The project's model_card.md is that of the default model."""
 
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import ModelCard, ModelCardData
 
-TEXT = """\
-# {name}
+from .configuration import DEFAULT_BACKBONE, VideoScaffoldConfig
 
-A VideoScaffold {kind} that answers questions about long and live video.
-
-| Part | Source |
-| --- | --- |
-| Backbone | {base} |
-| Event encoder | {encoder} |
-| Interface | `{interface}`, {state} |
-
-## Use
-
-The package is not on PyPI. In a clone of the VideoScaffold project, run `pip install "{target}"`. Then:
-
-```python
-import videoscaffold
-from transformers import pipeline
-
-qa = pipeline("video-qa", model="{name}")
-qa(video="a.mp4", question="What happens?")
-```
-
-## Limits
-
-No evaluation comes with this card. The model does not hear sound, and it can state things that the video does not show.
-The backbone's and the event encoder's licences apply to their weights.
-"""
+TEMPLATE = Path(__file__).with_name("card_template.md")
 
 
 def _public(name: str) -> str | None:
@@ -40,23 +15,36 @@ def _public(name: str) -> str | None:
     return None if not name or Path(name).is_absolute() or Path(name).exists() else name
 
 
-def make_card(model: Any, name: str, is_adapter: bool = False) -> ModelCard:
-    config, interface = model.config, model.model.interface
+def make_card(model: Any, name: str, is_adapter: bool = False, source: str | None = None) -> ModelCard:
+    """`source` is what the model is loaded by, if that is not `name`."""
+    config, inner = model.config, model.model
     base = _public(model.name_or_path or getattr(config.vlm_config, "text_model", ""))
-    is_trained = not interface.is_untrained if interface.gate is None else bool(interface.gate.any())
+    is_trained = not inner.interface.is_untrained if inner.interface.gate is None else bool(inner.interface.gate.any())
+    rules = (*inner.segmenter.named_parameters(), *inner.consolidator.named_parameters())
+    is_corrected = any(key.endswith("up.weight") and bool(weights.any()) for key, weights in rules)
+    is_changed = is_adapter or is_trained or is_corrected or config.settings != VideoScaffoldConfig().settings
+    is_default = base == DEFAULT_BACKBONE and not is_changed
     data = ModelCardData(
         base_model=base,
+        language="en",
+        license="apache-2.0" if is_default else None,
         library_name="peft" if is_adapter else "transformers",
         pipeline_tag="video-text-to-text",
         tags=["videoscaffold", "video-qa"],
     )
-    text = TEXT.format(
+    shut = "" if inner.interface.gate is None else ", behind a gate that is shut"
+    return ModelCard.from_template(
+        data,
+        str(TEMPLATE),
         name=name,
+        source=source or name,
         kind="LoRA adapter" if is_adapter else "model",
         base=base or f"a local {config.vlm_config.model_type} checkpoint",
         encoder=_public(config.event_encoder) or "a local SigLIP checkpoint",
+        corrections="trained" if is_corrected else "untrained, and so zero",
         interface=config.interface,
-        state="trained" if is_trained else "its new modules untrained",
+        interface_state="trained" if is_trained else f"untrained{shut}",
         target=".[train]" if is_adapter else ".",
+        is_adapter=is_adapter,
+        is_default=is_default,
     )
-    return ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}")

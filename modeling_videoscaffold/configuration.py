@@ -51,6 +51,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "qformer_layers": 12,
         "qformer_queries": 32,
         "qformer_cross_attention_frequency": 2,
+        "qformer_order_bias": 0,
         "num_experts": 8,
         "moe_routing": "top2",
         "bank_size": 40,
@@ -66,6 +67,11 @@ logging.getLogger("transformers.configuration_utils").addFilter(
 def download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """The download options that hold for a second repository too, unlike a revision or a subfolder."""
     return {k: kwargs[k] for k in ("cache_dir", "force_download", "local_files_only", "token") if k in kwargs}
+
+
+def place_of(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The download options for the repository that was named."""
+    return {**download_options(kwargs), **{key: kwargs[key] for key in ("revision", "subfolder") if kwargs.get(key)}}
 
 
 def _event_encoder_config(name: str, **options: Any) -> SiglipConfig:
@@ -90,6 +96,7 @@ def _qformer_sizes(name: str, backbone: PreTrainedConfig, **options: Any) -> dic
         "qformer_intermediate_size": body.intermediate_size,
     }
     if config.model_type in BLIP_TYPES:
+        settings["qformer_order_bias"] = 0  # its queries already have their roles
         settings["qformer_queries"] = config.num_query_tokens
         settings["qformer_cross_attention_frequency"] = body.cross_attention_frequency
     return settings
@@ -142,6 +149,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
     qformer_heads: int = 6
     qformer_intermediate_size: int = 1024
     qformer_cross_attention_frequency: int = 1
+    qformer_order_bias: float | int = 6
     bank_size: int = 20
     bank_gradient_steps: int = 16
     moe_location: str = "qformer"
@@ -249,5 +257,4 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
 def stored_config(name: str | os.PathLike[str], kwargs: Mapping[str, Any]) -> PreTrainedConfig:
     """A checkpoint's config as it was saved, whether VideoScaffold's or a stock backbone's."""
-    place = {k: kwargs[k] for k in ("revision", "subfolder") if kwargs.get(k)}
-    return AutoConfig.from_pretrained(name, **download_options(kwargs), **place)
+    return AutoConfig.from_pretrained(name, **place_of(kwargs))

@@ -145,6 +145,8 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
                 " quantization_config when you load that checkpoint."
             )
         super().save_pretrained(save_directory, *args, **kwargs)
+        if not (card := Path(save_directory) / "README.md").exists():  # one that is there may have been edited
+            make_card(self, card.resolve().parent.name).save(card)
 
     def push_to_hub(  # type: ignore[override]
         self,
@@ -162,8 +164,9 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             self.save_pretrained(folder)
             if processor is not None:
                 processor.save_pretrained(folder)
-            if not api.file_exists(repo_id, "README.md"):  # a card that is there may have been edited
-                make_card(self, repo_id).save(Path(folder) / "README.md")
+            make_card(self, repo_id).save(card := Path(folder) / "README.md")
+            if api.file_exists(repo_id, card.name):
+                card.unlink()
             return api.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
 
     @classmethod

@@ -17,7 +17,6 @@ from .moe import MixtureOfExperts
 TIME_PERIODS = 24  # from two seconds to half a year, each twice the last
 POOLED_STEPS = 40  # outputs kept for the variants that pool over time
 ADAPTIVE_STEPS = 4
-QUERY_GAIN = 3  # so that each query starts out with its own few events
 
 
 class QFormerState(NamedTuple):
@@ -68,11 +67,11 @@ class QFormerLayer(nn.Module):
             self.feed_forward = MixtureOfExperts(self.feed_forward, width, config.num_experts, config.experts_per_token)
         self.norm = nn.LayerNorm(width, eps=1e-12)
 
-    def forward(self, hidden: Tensor, bank: Bank | None, visual: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, bank: Bank | None, visual: Tensor, bias: Tensor) -> Tensor:
         if self.attention:
             hidden = self.attention(hidden[None], encoder_hidden_states=_with_bank(bank, hidden))[0]
         if self.crossattention:
-            hidden = self.crossattention(hidden[None], encoder_hidden_states=visual)[0]
+            hidden = self.crossattention(hidden[None], encoder_hidden_states=visual, encoder_attention_mask=bias)[0]
         return self.norm(hidden + self.feed_forward(hidden))
 
 
@@ -80,7 +79,7 @@ class QFormer(nn.Module):
     def __init__(self, config: VideoScaffoldConfig, input_width: int) -> None:
         super().__init__()
         width = config.qformer_hidden_size
-        self.bank_size, self.variant = config.bank_size, config.interface
+        self.bank_size, self.variant, self.order_bias = config.bank_size, config.interface, config.qformer_order_bias
         self.is_recurrent = self.variant in ("connector", "qformer") and self.bank_size > 0
         self.queries = nn.Parameter(torch.empty(config.qformer_queries, width))
         self.norm = nn.LayerNorm(width, eps=1e-12)
@@ -90,12 +89,21 @@ class QFormer(nn.Module):
 
     def reset(self) -> None:
         init.normal_(self.queries, std=0.02)
-        # At BERT's small scale, all queries would see one faint mean of the events, and training would stall on it.
-        readers = [self.time, *(layer.crossattention for layer in self.layers if layer.crossattention)]
-        for name, module in (entry for reader in readers for entry in reader.named_modules()):
+        # At BERT's small scale, the video would be a faint ripple on the queries, and training would stall on it.
+        for module in (
+            module for layer in self.layers if layer.crossattention for module in layer.crossattention.modules()
+        ):
             if isinstance(module, nn.Linear):
-                gain = QUERY_GAIN if name.endswith("query") else 1
-                init.normal_(module.weight, std=gain * module.in_features**-0.5)
+                init.normal_(module.weight, std=module.in_features**-0.5)
+
+    def _order_bias(self, steps: int, tokens: int) -> Tensor:
+        """Draws the first query to the oldest step, the last to the newest: (1, 1, queries, steps * tokens).
+
+        Left alone, all queries learn to say the same, and the language model is told nothing about order.
+        """
+        places = torch.linspace(0, steps - 1, len(self.queries)).round()
+        apart = (places[:, None] - torch.arange(steps)).abs().repeat_interleave(tokens, -1)
+        return (-self.order_bias * apart).to(self.queries)[None, None]
 
     def forward(
         self, state: QFormerState | None, tokens: Tensor, start_seconds: float, end_seconds: float
@@ -104,9 +112,10 @@ class QFormer(nn.Module):
         visual_bank, query_banks, outputs = state or (None, (None,) * len(self.layers), None)
         tokens = tokens.to(self.queries) + self.time(start_seconds, end_seconds)
         visual, hidden, new_banks = _with_bank(visual_bank, tokens), self.norm(self.queries), []
+        bias = self._order_bias(visual.shape[1] // len(tokens), len(tokens))
         for layer, bank in zip(self.layers, query_banks, strict=True):
             new_banks.append(remember(bank, hidden, self.bank_size if self.is_recurrent else 0))
-            hidden = layer(hidden, bank, visual)
+            hidden = layer(hidden, bank, visual, bias)
         outputs = remember(None, hidden, 1) if self.is_recurrent else remember(outputs, hidden, POOLED_STEPS)
         assert outputs is not None
         return QFormerState(remember(visual_bank, tokens, self.bank_size), tuple(new_banks), outputs)

@@ -15,7 +15,7 @@ from .processing import Video, VideoScaffoldProcessor
 from .processing.containers import TIMEOUT_SECONDS
 from .processing.live import is_endless
 from .processing.sampling import check_rate
-from .progress import with_progress
+from .progress import Progress, with_progress
 from .rows import Row, Rows
 from .stream import PathLike, Stream
 
@@ -64,7 +64,7 @@ class VideoQAPipeline(Pipeline):
         return stream
 
     def watch(
-        self, video: Any, *, subtitles: PathLike | None = None, fps: float | None = None, progress: bool | None = None
+        self, video: Any, *, subtitles: PathLike | None = None, fps: float | None = None, progress: Progress = None
     ) -> Stream:
         """Watches a whole video once, for any number of questions. A camera or an RTSP address is followed instead."""
         settings = self._preprocess_params

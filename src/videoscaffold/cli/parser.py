@@ -75,6 +75,13 @@ def build_parser() -> ArgumentParser:
     subparsers.add_parser("train", help="fine-tune with LoRA; it has its own --help")
     _add_eval_arguments(subparsers.add_parser("eval", parents=[_model_arguments()], help="score a model"))
 
+    demo = subparsers.add_parser("demo", parents=[_model_arguments()], help="serve a web page")
+    demo.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (%(default)s)")
+    demo.add_argument("--port", type=int, help="default: the first free one from 7860")
+    demo.add_argument("--max-mb", type=int, default=500, help="the largest upload (%(default)s)")
+    demo.add_argument("--max-minutes", type=float, default=120, help="the longest video (%(default)s)")
+    demo.set_defaults(run="demo.app:main")
+
     cache = subparsers.add_parser("cache", help="show the cache of watched files")
     cache.add_argument("--clear", action="store_true", help="empty it")
     cache.set_defaults(run="cli.cache:main")
