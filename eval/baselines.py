@@ -89,7 +89,7 @@ class _Sampler:
 class _Sampling:
     def __init__(self, baseline: Baseline, items: Sequence[Item]) -> None:
         self.baseline, self.model, self.processor = baseline, baseline.qa.model, baseline.qa.processor
-        self.playback = Playback(items[0], self.processor.fps) if baseline.frames else None
+        self.playback = Playback(items[0], baseline.qa.fps) if baseline.frames else None
         self.last_asked = {item.start_seconds: item.end_seconds for item in items}
         self.samplers = {start: _Sampler(baseline.frames, baseline.kind == "last-four") for start in self.last_asked}
         self.size: tuple[int, int] | None = None
@@ -121,7 +121,11 @@ class _Sampling:
         if self.playback:
             self._look(self.playback, item)
         question = Question.parse(item.wording, item.offered)
-        heard = excerpt(read_subtitles(item.subtitles), self.seconds) if item.subtitles else ""
+        lines = read_subtitles(item.subtitles) if item.subtitles and self.seconds else []
+        lines = [
+            line for line in lines if line.end_seconds > item.start_seconds and line.start_seconds < item.end_seconds
+        ]
+        heard = excerpt(lines, self.seconds)
         texts = [*(text for turn in item.history for text in turn), heard + question.prompt]
         if question.options and not self.baseline.generate:
             return question.options[self.answerer.choose(texts, len(question.options))]

@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from argparse import Namespace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from .segmentation import study
 from .systems import Scaffold, System
 
 DEFAULT = "default"
+LONGEST_WAIT = timedelta(days=7)  # of one process for another's download or videos
 
 
 def _suite(args: Namespace) -> Suite:
@@ -114,11 +116,14 @@ def main(args: Namespace) -> None:
         raise ValueError("--judge_url needs --judge, the model's name at that address.")
     if args.segmentation and (args.sweep or args.baseline):
         raise ValueError("--segmentation goes with neither --sweep nor --baseline.")
-    state, variants = PartialState(cpu=args.device == "cpu" or not torch.accelerator.is_available()), _variants(args)
+    state, variants = (
+        PartialState(cpu=args.device == "cpu" or not torch.accelerator.is_available(), timeout=LONGEST_WAIT),
+        _variants(args),
+    )
     with state.main_process_first():
         suite = _suite(args)
     if args.segmentation:
-        return _study(args, suite, variants[DEFAULT])
+        return _study(args, suite, variants[DEFAULT]) if state.is_main_process else None
     if not args.judge and any(item.kind == "judged" for item in suite.items):
         raise ValueError(f"{suite.name} has answers that only a judge can score. Name one with --judge.")
 

@@ -4,17 +4,18 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from ..processing.captions import MOMENTS_KEYS, Moment, is_captioned, read_captions
-from ..processing.examples import Row, choice_of, resolve, to_chat, video_of
+from ..processing.examples import Row, answer_to, is_chat, read_question, resolve, to_chat, video_of
 from ..processing.messages import media_of, text_of
-from ..processing.questions import CHOICE_OPENING, Question
+from ..processing.questions import Question
 from ..processing.tables import read_table
 from ..processing.times import Window, window_between
 from ..processing.video import source_key
-from .items import CAPTION_QUESTION, Item, Suite
+from .items import CAPTION_QUESTION, Item, Suite, item_of
 from .replies import parse_choice
 
 TAG_KEYS = ("kind", "category")
@@ -23,30 +24,29 @@ PROTOCOL = "Accuracy is the mean over all questions. A question with start or en
 
 def _from_chat(row: Row, folder: Path) -> Iterator[Item]:
     """An item for each of the assistant's turns, with the turns before it as they stand in the data."""
-    chat, history = [message for message in to_chat(row, folder) if message["role"] != "system"], ()
+    chat, history = (
+        [message for message in to_chat(row, folder) if message["role"] != "system"],
+        list[tuple[str, str]](),
+    )
     media = [found for message in chat for found in media_of(message)]
     if len(media) != 1 or media[0][1] is None:
         raise ValueError(f"it needs one video, and has {sum(source is not None for _, source in media)}")
-    window = window_between(row.get("start"), row.get("end")) or Window()
     video = [media[0][1]] if media[0][0] == "image" else media[0][1]
-    for asked, said in zip(chat, chat[1:], strict=False):  # noqa: RUF007
-        if (asked["role"], said["role"]) != ("user", "assistant"):
-            continue
-        question, answer = Question.parse(text_of(asked)), text_of(said)
-        item = Item("open", video, question.stem, (answer,), question.options, *window[:2], history=history)
-        if question.options:
-            label = answer.removeprefix(CHOICE_OPENING).strip()
-            index = _meant(label, question, is_letter=label != answer)
-            item = replace(item, kind="choice", answers=(question.options[index],))
-        yield replace(item, subtitles=resolve(row.get("subtitles"), folder))
-        history = (*history, (text_of(asked), answer))  # type: ignore[assignment]
+    for asked, said in pairwise(chat):
+        if (asked["role"], said["role"]) == ("user", "assistant"):
+            question, text = Question.parse(text_of(asked)), text_of(said)
+            index = parse_choice(text, question.bare_options) if question.options else None
+            yield item_of(
+                video, question, answer_to(question, text) if index is None else index, history=tuple(history)
+            )
+            history.append((text_of(asked), text))
 
 
-def _meant(answer: str, question: Question, is_letter: bool) -> int:
-    if is_letter and answer in question.labels:
-        return question.labels.index(answer)
-    index = parse_choice(answer, question.options)
-    return choice_of(answer, question.options) if index is None else index
+def _from_row(row: Row, folder: Path) -> Iterator[Item]:
+    video, (start, end, *_) = video_of(row, folder), window_between(row.get("start"), row.get("end")) or Window()
+    tags, subtitles = tuple(str(row[key]) for key in TAG_KEYS if key in row), resolve(row.get("subtitles"), folder)
+    for item in _from_chat(row, folder) if is_chat(row) else [item_of(video, *read_question(row, video))]:
+        yield replace(item, start_seconds=start, end_seconds=end, tags=tags, subtitles=subtitles)
 
 
 def _from_captions(video: Any, captions: Sequence[str], moments: Sequence[Moment], are_all: bool) -> Iterator[Item]:
@@ -72,13 +72,12 @@ def load_data(
     Raises:
         ValueError: Naming the line and the fault of each bad row.
     """
-    table, items = read_table(source, [split] if split else ["test", "train"], video_folder), []
+    table, items = read_table(source, [split] if split else ["test", "train"], video_folder), list[Item]()
     captioned: dict[Hashable, list[tuple[Any, list[str], list[Moment], bool]]] = defaultdict(list)
 
     def read(_: int, row: Row) -> None:
         if not is_captioned(row):
-            tags = tuple(str(row[key]) for key in TAG_KEYS if key in row)
-            items.extend(replace(item, tags=tags) for item in _from_chat(row, table.folder))
+            items.extend(_from_row(row, table.folder))
         elif (video := video_of(row, table.folder)) is None:
             raise ValueError("it has no 'video'")
         else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ..processing.questions import LETTERS
+from ..processing.questions import LETTERS, Question
 
 # choice: one of the options. word: an open answer of which the first word counts. open: one of which all counts.
 # count: a whole number. judged: one that only a judge can score. cuts: the times at which scenes change.
@@ -61,6 +61,14 @@ class Item:
             return f"{self.question} Answer with one of these: {', '.join(self.options)}."
         endings = {"word": " Answer with one word.", "count": " Answer with a number."}
         return self.question + endings.get(self.kind, "")
+
+
+def item_of(video: Any, question: Question, answer: str | int, **fields: Any) -> Item:
+    """`answer` is an open answer, or the index of an option."""
+    if isinstance(answer, str):
+        return Item("open", video, question.stem, (answer,), **fields)
+    options = tuple(option.strip() for option in question.bare_options)
+    return Item("choice", video, question.stem, (options[answer],), options, **fields)
 
 
 class Suite(NamedTuple):

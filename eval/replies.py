@@ -44,12 +44,12 @@ def parse_choice(reply: str, options: Sequence[str]) -> int | None:
     same = [i for i, option in enumerate(options) if option.strip().casefold() == reply.strip().casefold()]
     if same := same or [i for i, option in enumerate(plain) if option and option == normalise(text)]:
         return same[0]
+    if sorted(plain) == ["no", "yes"] and (first := normalise(text).partition(" ")[0]) in plain:
+        return plain.index(first)
     for form in _LETTER_FORMS if len(options) <= len(LETTERS) else ():
         named = {LETTERS.index(letter.upper()) for letter in re.findall(form, text)} & set(range(len(options)))
         if len(named) == 1:
             return named.pop()
-    if sorted(plain) == ["no", "yes"] and (first := normalise(text).partition(" ")[0]) in plain:
-        return plain.index(first)
     quoted = [i for i, option in enumerate(options) if contains(text, option)]
     whole = [i for i in quoted if not any(i != j and contains(options[j], options[i]) for j in quoted)]
     return whole[0] if len(whole) == 1 else None

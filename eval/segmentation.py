@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..modeling_videoscaffold.batching import batched
 from ..modeling_videoscaffold.overview import evenly
 from ..modeling_videoscaffold.pictures import decompress
 from ..modeling_videoscaffold.watching import EMBED_BATCH
+from ..processing import Video
 from ..processing.extras import require
 from .items import Item
 from .metrics import BoundaryF1
@@ -50,14 +52,18 @@ def similarities(embeddings: Tensor, labels: Tensor) -> tuple[float | None, floa
 
 
 def _shot_cuts(path: Any) -> list[float]:
-    from scenedetect import ContentDetector, detect
+    from scenedetect import ContentDetector, VideoOpenFailure, detect
 
-    return [start.seconds for start, _ in detect(str(path), ContentDetector())[1:]]
+    try:
+        return [start.seconds for start, _ in detect(str(path), ContentDetector())[1:]]
+    except VideoOpenFailure as error:
+        raise ValueError(f"PySceneDetect cannot read {path}: {error}") from error
 
 
-def _segment(qa: Any, video: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+def _segment(qa: Any, item: Item) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     """The frames' times and embeddings, and each method's label for each frame."""
-    stream = qa.watch(video)
+    stream, video = qa.stream(), Video(item.video, qa.fps, item.source_fps)
+    stream.extend(video)
     moments = stream._state.memory.moments
     moments = [moments[index] for index in evenly(len(moments), FRAMES)]
     encoder, times = qa.model.model.event_encoder, torch.tensor([m.start_seconds for m in moments], dtype=torch.float64)
@@ -70,8 +76,8 @@ def _segment(qa: Any, video: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     alike = F.pad(F.cosine_similarity(embeddings[1:], embeddings[:-1]), (1, 0), value=1)
     labels = {f"DPC-KNN, k = {count}": cluster(embeddings, count) for count in CLUSTER_COUNTS}
     labels |= {f"Adjacent frames, τ = {level}": (alike < level).cumsum(0) for level in SIMILARITY_THRESHOLDS}
-    if stream._state.file:
-        labels["PySceneDetect"] = between(_shot_cuts(stream._state.file.path))
+    if isinstance(video.source, Path):
+        labels["PySceneDetect"] = between(_shot_cuts(video.source))
     for level in range(1, qa.model.config.num_levels + 1):
         labels[f"EES, level {level}"] = between([event["start"] for event in stream.events(level)[1:]])
     return times, embeddings, labels
@@ -85,7 +91,7 @@ def study(qa: Any, items: Sequence[Item]) -> Record:
     errors, groups = [], by_video(items)
     for indices in tqdm(groups, desc="Segmenting", unit=" videos"):
         try:
-            times, embeddings, labels = _segment(qa, items[indices[0]].video)
+            times, embeddings, labels = _segment(qa, items[indices[0]])
         except (OSError, ValueError) as error:
             errors.append(str(error))
             continue

@@ -64,7 +64,7 @@ class Scaffold:
         return {"system": "videoscaffold", "generate": self.generate, **model_settings(self.qa)}
 
     def view(self, items: Sequence[Item]) -> Viewing:
-        return _Watching(self.qa.stream(), Playback(items[0], self.qa.processor.fps), self.generate)
+        return _Watching(self.qa.stream(), Playback(items[0], self.qa.fps), self.generate)
 
 
 class _Watching:

@@ -14,7 +14,6 @@ from .memory import Event, Moment, Span, index_at
 from .overview import evenly
 
 ORDINARY_QUANTILE = 0.2  # not the median, since the thing may be on screen most of the time
-MAX_SIGHTINGS = 32
 NEIGHBOUR_FRAMES = 6
 MIN_NEIGHBOUR_FRAMES = 3  # even across a cut, since a moving camera can make an event of one frame
 
@@ -47,7 +46,7 @@ class Timeline:
         best, base = float(scores.max()), float(scores.quantile(ORDINARY_QUANTILE))
         if best - base < self.config.pointed_margin or best < POSSIBLE_SCORE:
             return []
-        return find_matches(self.moments, self.events, scores, base + SPAN_LEVEL * (best - base), base, MAX_SIGHTINGS)
+        return find_matches(self.moments, self.events, scores, base + SPAN_LEVEL * (best - base), base, len(scores))
 
     @cached_property
     def offered(self) -> list[list[Match]]:

@@ -14,6 +14,7 @@ from .overview import evenly, overview
 
 SAME_PICTURE = 0.93  # cosine
 CANDIDATES = 16
+COUNTS = ("count", "repeats")
 
 
 class Turn(NamedTuple):
@@ -74,8 +75,8 @@ def _is_clip(config: VideoScaffoldConfig, moments: Sequence[Moment]) -> bool:
 
 
 def _in_order(timeline: Timeline, window: Window, scores: Tensor) -> dict[Moment, Span]:
-    if window.relation == "count":
-        return timeline.appearances()
+    if window.relation in COUNTS:  # an action may repeat any number of times within one sighting
+        return frames if len(frames := timeline.appearances()) > 1 or window.relation == "count" else {}
     if window.relation == "beside" and ((frames := timeline.beside(window.direction)) or not timeline.is_contested):
         return frames
     return timeline.outermost(window.direction, scores)
@@ -91,14 +92,14 @@ def _choose(config: VideoScaffoldConfig, tree: Sequence[Sequence[Event]], turn: 
     if is_clip:
         return Choice(frames | _on_their_own([moment for moment in plain if moment not in frames]), "pointed")
 
-    is_ordered = turn.window is not None and turn.window.relation in ("beside", "outermost", "count")
+    is_ordered = turn.window is not None and turn.window.relation in ("beside", "outermost", *COUNTS)
     timeline = Timeline.of(config, moments, tree[0], turn.parts()) if is_ordered or turn.has_options else None
     if timeline and turn.window and is_ordered and (ordered := _in_order(timeline, turn.window, scores)):
-        return Choice(ordered, "counted" if turn.window.relation == "count" else "pointed")
+        return Choice(ordered, "counted" if turn.window.relation in COUNTS else "pointed")
     if timeline and timeline.is_contested:
-        return Choice(timeline.each_option(), "contested")
+        return Choice(frames | timeline.each_option(), "contested")
     if frames:
-        return Choice(frames, "pointed")
+        return Choice(frames | _on_their_own([moment for moment in newest if moment not in frames]), "pointed")
     best = [moments[int(scores.argmax())]] if scores.max() >= CLEAR_SCORE else []  # though it does not stand out
     plain = [*whole(config, moments, tree), *newest]
     return Choice(_on_their_own([*best, *sorted(plain, key=lambda moment: moment.start_seconds)]), "overview")
@@ -116,7 +117,7 @@ def recall(
     Args:
         turns: The questions, oldest first.
         cued: Moments that something other than the picture, such as a subtitle, ties to the last question.
-        is_live: The video goes on, so an overview ends with the newest frame.
+        is_live: The video goes on, so a question that names no order may be about the newest frame.
     """
     frames, basis = _choose(config, tree, turns[-1], is_live)
     if cued and basis != "counted":
@@ -124,6 +125,8 @@ def recall(
         frames = frames | _on_their_own([moment for moment in cued if moment not in frames])
     for turn in reversed(turns[:-1] if basis != "counted" else ()):
         before = _choose(config, tree, turn, is_live=False)
+        if before.basis == "counted":
+            before = Choice(dict([*before.frames.items()][: config.recall_frames]), "pointed")
         if before.basis != "overview":
             frames, basis = (
                 (before.frames | frames, "pointed") if basis == "overview" else (frames | before.frames, basis)

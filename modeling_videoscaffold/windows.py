@@ -30,6 +30,11 @@ def within(moments: Sequence[Moment], events: Sequence[Event], window: Window) -
     if window.is_instant:
         return _around(moments, events, start)
     shown = _between(moments, start, window.end_seconds)
+    if window.relation == "second":
+        edge = events[index_at(events, shown[0 if window.direction > 0 else -1].start_seconds)]
+        return _around(
+            shown, events, edge.end_seconds if window.direction > 0 else math.nextafter(edge.start_seconds, 0)
+        )
     return _around(shown, events, math.inf if window.direction > 0 else start) if window.relation == "edge" else shown
 
 

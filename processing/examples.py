@@ -73,15 +73,29 @@ def exchange(video: Any, question: str, answer: str) -> list[Message]:
     ]
 
 
-def _from_question(row: Row, video: Any) -> list[Message]:
+def is_chat(row: Row) -> bool:
+    return bool(row.get("messages") or row.get("conversations"))
+
+
+def read_question(row: Row, video: Any) -> tuple[Question, str | int]:
+    """A row's question, and its answer: a text, or the index of an option."""
     if missing := [key for key in ("question", "answer") if not str(row.get(key, "")).strip()]:
         raise ValueError(f"it has no {missing[0]!r}, and no 'messages' or 'conversations'; its fields are {list(row)}")
     if video is None:
         raise ValueError("it has no 'video'")
     question = Question.parse(str(row["question"]), options_of(row))
+    return question, answer_to(question, row["answer"])
+
+
+def answer_to(question: Question, answer: Any) -> str | int:
+    """For a question with options, the index of the one that the answer means, with or without its label."""
     if not question.options:
-        return exchange(video, question.prompt, str(row["answer"]).strip())
-    return exchange(video, question.prompt, f"{CHOICE_OPENING} {LETTERS[choice_of(row['answer'], question.options)]}")
+        return str(answer).strip()
+    text, bare = str(answer).strip(), [option.strip() for option in question.bare_options]
+    for index, option in enumerate(bare):
+        if re.fullmatch(rf"\(?{LETTERS[index]}[.):]\s+{re.escape(option)}", text) and text not in bare:
+            return index
+    return choice_of(answer, bare)
 
 
 def _parts(content: Any, video: Any, folder: Path) -> list[dict[str, Any]]:
@@ -101,11 +115,14 @@ def _parts(content: Any, video: Any, folder: Path) -> list[dict[str, Any]]:
 def to_chat(row: Any, folder: Path = Path()) -> list[Message]:
     """Reads `question` and `answer` (and `options`), chat `messages`, or LLaVA-style `conversations`."""
     row = tidy(row)
-    video, turns = video_of(row, folder), row.get("messages") or row.get("conversations")
-    if not turns:
-        return _from_question(row, video)
+    video = video_of(row, folder)
+    if not is_chat(row):
+        question, answer = read_question(row, video)
+        return exchange(
+            video, question.prompt, answer if isinstance(answer, str) else f"{CHOICE_OPENING} {LETTERS[answer]}"
+        )
     chat: list[Any] = []
-    for turn in map(tidy, turns):
+    for turn in map(tidy, row.get("messages") or row["conversations"]):
         if (role := turn.get("role", turn.get("from"))) not in ROLES:
             raise ValueError(f"a turn's role must be one of {', '.join(ROLES)}, got {role!r}")
         chat.append({"role": ROLES[role], "content": _parts(turn.get("content", turn.get("value")), video, folder)})

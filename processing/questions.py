@@ -47,11 +47,13 @@ class Question:
     @property
     def window(self) -> Window:
         worded = window_in(self.stem)._replace(is_tentative=True)
+        if (order := self.order) and order.relation == "second":
+            worded = Window()
         window = self.given_window or worded
         if self.given_window and worded.is_instant and worded.start_seconds in (0, math.inf):
             return window._replace(relation="edge", direction=1 if worded.start_seconds else -1)
         is_timed = worded[:2] != Window()[:2] or worded.is_instant  # as in "after 2:30" or "the last minute"
-        if (order := self.order) and (not is_timed or order.relation == "count"):
+        if order and (not is_timed or not order.direction):
             return window._replace(relation=order.relation, direction=order.direction)
         return window
 

@@ -3,6 +3,7 @@
 import html
 import math
 import os
+import random
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -78,8 +79,9 @@ def excerpt(lines: Sequence[Line], seconds: Sequence[float]) -> str:
     def distance(line: Line) -> float:
         return min(max(line.start_seconds - time, time - line.end_seconds, 0) for time in seconds)
 
-    chosen, room = [], MAX_PROMPT_CHARACTERS
-    for line in sorted((line for line in lines if distance(line) <= NEAR_SECONDS), key=distance):
+    near, chosen, room = [line for line in lines if distance(line) <= NEAR_SECONDS], [], MAX_PROMPT_CHARACTERS
+    random.Random(0).shuffle(near)  # so that lines equally near are kept from all over the video
+    for line in sorted(near, key=distance):
         if room > 0:
             chosen.append(line._replace(text=line.text[:room]))
             room -= len(line.text)

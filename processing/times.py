@@ -18,8 +18,9 @@ CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?![\d:]| ?[ap]\.?m\b| o'clock)"
 
 
 # beside: before or after the question's subject. outermost: the first or last of several things.
-# edge: the start or end of the window. count: each time that the subject is seen.
-Relation = Literal["", "beside", "outermost", "edge", "count"]
+# second: the event after the first, or before the last.
+# edge: the start or end of the window. count: each time that the subject is seen. repeats: that it is done.
+Relation = Literal["", "beside", "outermost", "second", "edge", "count", "repeats"]
 
 
 class Window(NamedTuple):

@@ -44,6 +44,10 @@ def window_in(question: str) -> Window:
         return Window(start, end if end > start else start + 1)
     if edge := re.search(rf"\b(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text):
         seconds = UNIT_SECONDS[edge[2][0]] if edge[2].isalpha() else to_seconds(edge[2])
+        if edge[1] in ("first", "opening") and text[: edge.start()].endswith("after the "):
+            return Window(seconds)
+        if text[: edge.start()].endswith("before the "):
+            return Window()
         return Window(0, seconds) if edge[1] in ("first", "opening") else Window(-seconds)
     if ordinal := re.search(r"\bthe (\d+)(?:st|nd|rd|th) (second|minute)\b", text):
         step = UNIT_SECONDS[ordinal[2][0]]

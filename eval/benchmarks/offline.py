@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...processing.questions import LETTERS, Question
-from ..items import CAPTION_QUESTION, YES_NO, Item
+from ...processing.examples import answer_to
+from ...processing.questions import Question
+from ..items import CAPTION_QUESTION, YES_NO, Item, item_of
 from .annotations import Part
 
 Parts = Sequence[Part]
@@ -58,9 +59,15 @@ def rows_of(parts: Parts) -> Iterator[dict[str, Any]]:
 def choice(video: str, text: str, options: Sequence[str] | None, answer: str, **fields: Any) -> Item:
     """`answer` is an option's text or else its letter. Without `options`, they stand in the text."""
     question = Question(text.strip(), tuple(map(str, options))) if options else Question.parse(text)
-    bare = question.bare_options
-    index = question.options.index(answer) if answer in question.options else LETTERS.index(answer.strip("( ")[0])
-    return Item("choice", video, question.stem, (bare[index],), tuple(bare), **fields)
+    if not question.options:
+        raise ValueError(f"there are no options in {text!r}")
+    texts = [option.strip() for option in question.options]  # some repeat an option, or have letters for options
+    return item_of(
+        video,
+        question,
+        texts.index(answer.strip()) if answer.strip() in texts else answer_to(question, answer),
+        **fields,
+    )
 
 
 def _asked(text: str) -> str:

@@ -24,7 +24,7 @@ def _at(item: Item, seconds: float, context_seconds: float = math.inf) -> Item:
 
 def _polls(video: str, row: dict[str, Any]) -> Iterator[tuple[Item, float]]:
     asked, due = to_seconds(row["time_stamp"]), to_seconds(row["ground_truth_time_stamp"])
-    text = f'{row["question"]} Is it the right time to output "{row["ground_truth_output"]}" now?'
+    text = f'{row["question"]} Is it time to output "{row["ground_truth_output"]}" right now?'
     for seconds in range(int(min(asked, due)), int(due) + ALERT_TOLERANCE_SECONDS + 1):
         answer = "yes" if seconds >= due - ALERT_TOLERANCE_SECONDS else "no"
         yield Item("choice", video, text, (answer,), YES_NO, alert=f"{video} {asked} {text}"), seconds

@@ -53,6 +53,8 @@ class VideoIndex:
 
         top = max(map(agreement, found), default=None)
         best = sorted(path for path in found if agreement(path) == top)
+        if top and not top[0] and (wanted is forms[2] or best[0].parent.name == "chunked_videos"):
+            return None  # another camera's recording, or one of OVO-Bench's cuts, which are named by question
         if len({path.stat().st_size for path in best}) > 1 and len({path.parent for path in best}) > 1:
             raise ValueError(f"The video {name} could be {best[0]} or {best[1]}. Narrow --video_folder, or move one.")
         return best[0] if best else None

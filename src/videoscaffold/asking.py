@@ -35,7 +35,7 @@ class Turn(NamedTuple):
 def _tally(recalled: Recollection) -> str:
     """A few frames cannot show how often something came and went."""
     count = len(recalled.evidence)
-    said = f"In the whole video, this is seen {count} ({num2words(count)}) time{'s' * (count > 1)}.\n"
+    said = f"This comes into view {count} ({num2words(count)}) separate time{'s' * (count > 1)}.\n"
     return said if recalled.basis == "counted" else ""
 
 

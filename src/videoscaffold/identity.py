@@ -6,6 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+SAMPLED_WEIGHTS = 64
+
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
@@ -20,15 +22,25 @@ def stamp(path: Any) -> Any:
     return digest([(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states])
 
 
+def _weights_digest(model: Any) -> str:
+    """Of a sample of each tensor, which is quick, and which training changes."""
+    found = hashlib.sha256()
+    for weights in model.parameters():
+        if not weights.is_meta:
+            values = weights.detach().flatten()
+            found.update(values[:: len(values) // SAMPLED_WEIGHTS | 1].float().cpu().contiguous().numpy().data)
+    return found.hexdigest()[:20]
+
+
 def model_settings(qa: Any) -> dict[str, Any]:
     """All that a pipeline's answers depend on."""
     model = qa.model
-    commits = [getattr(config, "_commit_hash", None) for config in (model.config, model.config.vlm_config)]
     return {
         "model": str(model.name_or_path),
-        "weights": digest([stamp(model.name_or_path), commits]),
+        "weights": _weights_digest(model),
         "dtype": str(model.dtype).removeprefix("torch."),
-        "fps": qa.processor.fps,
+        "fps": qa.fps,
+        "generation": repr(qa._forward_params),
         "config": model.config.settings,
         "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
     }

@@ -47,6 +47,11 @@ class VideoQAPipeline(Pipeline):
         watching: dict[str, Any] = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
         return watching, {**kwargs.pop("generate_kwargs", {}), **kwargs}, {}
 
+    @property
+    def fps(self) -> float:
+        """Frames taken from each second, unless a call says otherwise."""
+        return self._preprocess_params.get("fps", self.processor.fps)
+
     def stream(
         self,
         source: Any = None,
@@ -60,7 +65,7 @@ class VideoQAPipeline(Pipeline):
         if subtitles:
             stream.set_subtitles(subtitles)
         if source is not None:
-            stream.follow(source, fps=fps, timeout=timeout)
+            stream.follow(source, fps=self.fps if fps is None else fps, timeout=timeout)
         return stream
 
     def watch(
@@ -68,7 +73,7 @@ class VideoQAPipeline(Pipeline):
     ) -> Stream:
         """Watches a whole video once, for any number of questions. A camera or an RTSP address is followed instead."""
         settings = self._preprocess_params
-        fps = settings.get("fps", self.processor.fps) if fps is None else fps
+        fps = self.fps if fps is None else fps
         if is_endless(video):
             return self.stream(video, subtitles=subtitles, fps=fps)
         stream = self.stream(subtitles=subtitles)

@@ -46,7 +46,14 @@ def test_a_choice_is_found_in_a_wordy_reply(reply, index):
 
 @pytest.mark.parametrize(
     ("reply", "index"),
-    [("Yes.", 0), ("No, he is not.", 1), ("Yes, no doubt.", 0), ("Nobody knows", None), ("A man", None)],
+    [
+        ("Yes.", 0),
+        ("No, he is not.", 1),
+        ("Yes, no doubt.", 0),
+        ("Yes, caption B.", 0),
+        ("Nobody knows", None),
+        ("A man", None),
+    ],
 )
 def test_yes_and_no(reply, index):
     assert parse_choice(reply, ["yes", "no"]) == index

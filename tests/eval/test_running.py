@@ -13,6 +13,7 @@ from videoscaffold.cli import main
 from videoscaffold.eval import Baseline, Scaffold, load_data, run
 from videoscaffold.eval.baselines import _Sampler
 from videoscaffold.eval.items import Item
+from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing import Video
 
 PETS = ["a cat", "a dog", "a fox"]
@@ -109,6 +110,21 @@ def test_chats_captions_and_scenes_are_scored_too(data, evaluate):
     methods = evaluate("--segmentation", "--json")["methods"]
     assert (methods["EES, level 1"]["segments"], methods["EES, level 1"]["boundary_f1"]) == (3, 1)
     assert {"PySceneDetect", "DPC-KNN, k = 8", "Adjacent frames, τ = 0.6"} <= methods.keys()
+
+
+def test_options_that_look_like_labels_or_questions_stay_as_they_are(data):
+    options = ["Michael B. Jordan", "How are you?", "E. coli"]
+    add(data, {"video": "0.mp4", "question": "Who?", "options": options, "answer": "E. coli"})
+    item = load_data(data).items[-1]
+    assert (item.options, item.answers) == (tuple(options), ("E. coli",))
+
+
+def test_other_weights_under_the_same_name_are_another_run(checkpoint, data, tmp_path):
+    qa, items = load_pipeline(checkpoint), load_data(data).items[:1]
+    run(Scaffold(qa), items, tmp_path / "out")
+    qa.model.lm_head.weight.data += 0.01
+    with pytest.raises(ValueError, match="differs in: weights"):
+        run(Scaffold(qa), items, tmp_path / "out")
 
 
 def test_a_sweep_runs_each_value_and_a_bad_one_stops_it_at_once(evaluate, watched):

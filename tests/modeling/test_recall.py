@@ -85,6 +85,12 @@ def test_the_edge_of_a_window_stays_inside_it():
     assert [[moment.start_seconds for moment in shown] for shown in edges] == [[10, 11, 12], [17, 18, 19]]
 
 
+def test_the_second_event_is_found_from_either_end():
+    moments, (events,) = remembered(5, 5, 5, 5)
+    seconds = [within(moments, events, Window(direction=way, relation="second")) for way in (1, -1)]
+    assert [[moment.start_seconds for moment in shown] for shown in seconds] == [[5, 6, 7], [12, 13, 14]]
+
+
 def test_a_rare_match_is_read_beside_an_option_that_resembles_the_background():
     like_background = 0.6 * AXES[:4].sum(0) + 0.4 * (AXES[1] + AXES[3])
     faint_but_rare = 0.55 * AXES[4]

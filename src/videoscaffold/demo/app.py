@@ -73,8 +73,9 @@ def launch(
         "state_session_capacity": MAX_VISITS,
         "theme": gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         "css": page.CSS,
-        "app_kwargs": {"middleware": [Middleware(UploadsOnly)]},
     }
+    given = options.get("app_kwargs") or {}
+    options["app_kwargs"] = {**given, "middleware": [Middleware(UploadsOnly), *given.get("middleware", ())]}
     blocks.launch(server_name=host, server_port=port, max_file_size=f"{max_mb}mb", **(defaults | options))
     return blocks
 

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 100_000
-UPLOAD_ROUTE = "/gradio_api/upload"
+FORM_ROUTES = ("/gradio_api/upload", "/login")
 _OTHER_WAYS_IN = re.compile(r"https?:|/proxy=|/process_recording", re.IGNORECASE)
 
 
@@ -30,7 +30,7 @@ class UploadsOnly:
             return await self.app(scope, receive, send)
         if _OTHER_WAYS_IN.search(scope["path"]):
             return await PlainTextResponse("Addresses are not opened.", 403)(scope, receive, send)
-        if scope["method"] != "POST" or scope["path"].endswith(UPLOAD_ROUTE):
+        if scope["method"] != "POST" or scope["path"].rstrip("/").endswith(FORM_ROUTES):
             return await self.app(scope, receive, send)
         body = b""
         async for chunk in Request(scope, receive).stream():
