@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from timing import timed
-from training_montages import MODEL, read_footage, scene_seconds, write_rows, write_video
+from training_montages import MODEL, read_footage, write_rows, write_video
 
 from videoscaffold.eval import load_data, report, run, score
 from videoscaffold.eval.items import Item
@@ -26,7 +26,7 @@ from videoscaffold.train import VideoCollator
 from videoscaffold.train.command import main as train
 
 VIDEOS = 150
-ALIGNMENT_STEPS = 70
+STAGES = {"alignment": (4, 70), "listing": (4, 160), "instruction": (8, 140)}  # batch size and steps
 RNG = random.Random(0)
 SMALL = {
     "interface": "qformer",
@@ -49,7 +49,7 @@ RECIPE = {
 def make_rows(folder: Path, footage: dict, orders: Iterable[list[str]]) -> Iterator[dict]:
     """Each scene is one still frame, which is embedded once."""
     for number, shown in enumerate(orders):
-        stills = ([RNG.choice(footage[caption][:12])] * scene_seconds(RNG) for caption in shown)
+        stills = ([RNG.choice(footage[caption][:12])] * RNG.randrange(3, 13) for caption in shown)
         write_video(folder / f"{number}.mp4", [frame for still in stills for frame in still])
         pairs = [("Which of these appears in the video?", caption) for caption in shown]
         pairs += [("What is shown at the very beginning of the video?", shown[0])] * 2
@@ -59,19 +59,26 @@ def make_rows(folder: Path, footage: dict, orders: Iterable[list[str]]) -> Itera
 
 
 def write_stages(work: Path, footage: dict) -> None:
-    montages = (RNG.sample(list(footage), 2 + number % 9) for number in range(VIDEOS))
+    montages = [RNG.sample(list(footage), 2 + number % 9) for number in range(VIDEOS)]
     for stage, orders in {"instruction": montages, "alignment": [[caption] for caption in footage] * 3}.items():
         (work / stage).mkdir(parents=True)
         write_rows(work / stage / "train.jsonl", make_rows(work / stage, footage, orders))
+    (work / "listing").mkdir()
+    rows = (
+        {"video": f"../instruction/{number}.mp4", "question": "List the scenes in order.", "answer": ", ".join(shown)}
+        for number, shown in enumerate(montages)
+    )
+    write_rows(work / "listing" / "train.jsonl", rows)
 
 
-def train_stages(work: Path, name: str, steps: int) -> None:
+def train_stages(work: Path, name: str) -> None:
     """Straight on montages, the language model learns to ignore the video. On single scenes, it cannot."""
     start = {"model": MODEL, "settings": json.dumps(SMALL | VARIANTS[name])}
-    for stage, batch_size, count in (("alignment", 4, ALIGNMENT_STEPS), ("instruction", 8, steps)):
+    for stage, (batch_size, count) in STAGES.items():
         options = {**RECIPE, **start, "data": work / stage / "train.jsonl", "output_dir": work / stage / name}
         options |= {"per_device_train_batch_size": batch_size, "max_steps": count, "video_cache_dir": work / "cache"}
-        train([f"--{key}={value}" for key, value in options.items()])
+        if not (work / stage / name / "config.json").exists():
+            train([f"--{key}={value}" for key, value in options.items()])
         start = {"model": str(work / stage / name)}
 
 
@@ -106,7 +113,6 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="a montage.jsonl")
     parser.add_argument("work", type=Path, help="for videos, the cache and adapters; what is there is not made again")
     parser.add_argument("--variants", nargs="+", default=["untrained", *VARIANTS], choices=["untrained", *VARIANTS])
-    parser.add_argument("--steps", type=int, default=200)
     args = parser.parse_args()
 
     if not args.work.exists():
@@ -116,7 +122,7 @@ def main() -> None:
     results = {}
     for name in args.variants:
         if name in VARIANTS and not ((output := args.work / "instruction" / name) / "config.json").exists():
-            print(f"{name}: {timed(train_stages, args.work, name, args.steps)[1] / 60:.0f} minutes of training")
+            print(f"{name}: {timed(train_stages, args.work, name)[1] / 60:.0f} minutes of training")
         qa = load_pipeline(str(output)) if name in VARIANTS else load_pipeline(MODEL, **SMALL)
         results[name] = score(suite._replace(items=items), run(Ranking(qa), items))
     print(report.compare(results))

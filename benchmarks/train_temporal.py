@@ -9,15 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from timing import timed
-from training_montages import MODEL, read_footage, scene_seconds, write_rows, write_video
+from training_montages import MODEL, read_footage, write_rows, write_video
 
 from videoscaffold.eval import Scaffold, load_data, report, run, score
 from videoscaffold.eval.items import Item
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.train.command import main as train
 
-CLIPS_USED, VIDEOS, SCENES = 10, 10, 6
-SETTINGS = {"overview_frames": 6}  # one for each scene; overviews are most of the cost of a step
+CLIPS_USED, VIDEOS, SCENES = 10, 6, 10
+MAX_SCENE_SECONDS = 17  # trained on videos under a minute, the model writes 1:08 as 0:08
+SETTINGS = {"overview_frames": 6}  # overviews are most of the cost of a step
 
 
 def make_rows(folder: Path, footage: dict) -> Iterator[dict]:
@@ -25,7 +26,7 @@ def make_rows(folder: Path, footage: dict) -> Iterator[dict]:
     for number in range(VIDEOS):
         frames, scenes = [], []
         for caption in rng.sample(list(footage), SCENES):
-            seconds, clip = scene_seconds(rng), footage[caption]
+            seconds, clip = rng.randrange(3, MAX_SCENE_SECONDS), footage[caption]
             scenes.append({"caption": caption, "start": len(frames), "end": len(frames) + seconds})
             frames += [clip[step % len(clip)] for step in range(seconds)]
         write_video(folder / f"{number}.mp4", frames)
@@ -49,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", type=Path, help="a folder of clips with their clips.jsonl")
     parser.add_argument("test", type=Path, help="a montage.jsonl")
-    parser.add_argument("--steps", type=int, default=280)
+    parser.add_argument("--steps", type=int, default=160)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the adapter")
     args = parser.parse_args()
 

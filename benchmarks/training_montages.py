@@ -1,7 +1,6 @@
 """Montages to train on, at one frame a second. They share no cut and no order with those of make_montages.py."""
 
 import json
-import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -21,10 +20,6 @@ def read_footage(clips: Path, size: tuple[int, int]) -> dict[str, list[Image.Ima
         for row in rows
         if row["role"] == "scene"
     }
-
-
-def scene_seconds(rng: random.Random) -> int:
-    return rng.randrange(3, 13)
 
 
 def write_video(path: Path, frames: Sequence[Image.Image]) -> None:

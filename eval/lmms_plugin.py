@@ -48,7 +48,7 @@ class VideoScaffold(lmms):
         for index, request in enumerate(requests):
             video = self._video(request)
             groups[index if isinstance(video, list) else source_key(video)].append(index)
-        replies = {}
+        replies: dict[int, str] = {}
         for indices in tqdm(groups.values(), desc="Watching", unit=" videos", disable=self.rank != 0):
             video = self._video(requests[indices[0]])
             stream = None if video is None else self.qa.watch(video, progress=False)

@@ -75,7 +75,7 @@ def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -
     if "judged" in kinds and not judge:
         raise ValueError(f"{suite.name} has answers that only a judge can score. Name one with --judge.")
 
-    metrics, marked, unparsed = {}, [], 0
+    metrics, marked, unparsed = Record(), list[Marked](), 0
     for kind, pairs in kinds.items():
         items, replies = zip(*pairs, strict=True)
         result = _mark(kind, items, ["" if reply is None else reply for reply in replies], judge)

@@ -113,6 +113,6 @@ def study(qa: Any, items: Sequence[Item]) -> Record:
             "segments": segments,
         }
         if cuts[method]:
-            found, true = zip(*cuts[method], strict=True)
-            methods[method] |= BoundaryF1().compute(predictions=found, references=true, tolerance_seconds=1)
+            predicted, known = zip(*cuts[method], strict=True)
+            methods[method] |= BoundaryF1().compute(predictions=predicted, references=known, tolerance_seconds=1)
     return {"methods": methods, "videos": len(groups), "failed": len(errors), "errors": errors, "protocol": PROTOCOL}

@@ -111,9 +111,10 @@ class _Kernels(TorchFunctionMode):
     def __init__(self, prepare: Callable[[Tensor], Multiply] | None) -> None:
         super().__init__()
         self.prepare, self.seen = prepare, dict[Tensor, Multiply]()
-        self.swaps: dict[Any, Callable[..., Tensor]] = {F.linear: self._linear} if prepare else {}
-        if not torch.cpu.get_capabilities().get("amx_bf16"):
-            self.swaps[F.scaled_dot_product_attention] = self._attention
+        self.has_amx = torch.cpu.get_capabilities().get("amx_bf16")
+        self.swaps: dict[Any, Any] = {F.scaled_dot_product_attention: self._attention}
+        if prepare:
+            self.swaps[F.linear] = self._linear
         if prepare is _int8:  # the exact form is four times faster than the tanh form, and closer to it than int8 is
             self.swaps[F.gelu] = lambda inputs, approximate="none": F.gelu(inputs)
 
@@ -130,9 +131,19 @@ class _Kernels(TorchFunctionMode):
 
     def _attention(self, query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
         is_usual = not args and not options.get("dropout_p") and query.ndim == 4 and query.dtype == torch.bfloat16
-        if not is_usual or query.shape[2] < MIN_QUERIES or not query.is_cpu:
+        mask = options.get("attn_mask")
+        if (
+            is_usual
+            and query.shape[2] == 1
+            and not options.get("is_causal")
+            and (mask is None or mask.shape[-3:-2] in ((), (1,)))
+        ):
+            # Heads that share their keys go through as one head's queries, which reads the keys once.
+            grouped = query.reshape(*key.shape[:2], -1, query.shape[-1])
+            return F.scaled_dot_product_attention(grouped, key, value, **options).reshape(*query.shape[:3], -1)
+        if not is_usual or query.shape[2] < MIN_QUERIES or self.has_amx:
             return F.scaled_dot_product_attention(query, key, value, *args, **options)
-        return blockwise_attention(query, key, value, *map(options.get, ("attn_mask", "is_causal", "scale")))
+        return blockwise_attention(query, key, value, mask, options.get("is_causal", False), options.get("scale"))
 
 
 def fast_kernels(module: nn.Module, int8: bool = False) -> AbstractContextManager[Any]:

@@ -90,10 +90,8 @@ class QFormer(nn.Module):
     def reset(self) -> None:
         init.normal_(self.queries, std=0.02)
         # At BERT's small scale, the video would be a faint ripple on the queries, and training would stall on it.
-        for module in (
-            module for layer in self.layers if layer.crossattention for module in layer.crossattention.modules()
-        ):
-            if isinstance(module, nn.Linear):
+        for name, module in self.layers.named_modules():
+            if "crossattention" in name and isinstance(module, nn.Linear):
                 init.normal_(module.weight, std=module.in_features**-0.5)
 
     def _order_bias(self, steps: int, tokens: int) -> Tensor:

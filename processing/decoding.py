@@ -65,7 +65,7 @@ def _packets(container: InputContainer, stream: av.VideoStream, faults: set[str]
 def _decode_past_damage(packets: Iterable[av.Packet], faults: set[str]) -> Iterator[av.VideoFrame]:
     for packet in packets:
         try:
-            yield from packet.decode()  # type: ignore[misc]
+            yield from packet.decode()
         except av.FFmpegError as error:
             faults.add(f"a frame cannot be decoded ({error.strerror})")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -69,11 +70,12 @@ def planned(
     """
     context, ticks_per_stamp, earlier = stream.codec_context, float(stream.time_base or 0) * fps, list[int]()
     for group, following in pairwise(chain(_groups(packets), [Group()])):
+        own: list[Any]
         own, later = ([packet.pts for packet in part if packet.size] for part in (group, following))
         wanted, end = None, len(group)
         for index, packet in enumerate(group):
             if wanted is None and (first := origin()) is not None and own and None not in own + later:
-                stamps = sorted({*earlier, *own, *later})
+                stamps = sorted({*earlier, *(own + later)})
                 if len(stamps) == len(earlier) + len(own) + len(later):
                     wanted = _choosable(stamps, first, ticks_per_stamp)
                     if later and _starts_afresh(following, stream):

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ import av
 from .containers import describe, is_address, open_container
 from .decoding import decode, decode_between
 from .errors import VideoError
+from .prefetching import prefetched
 from .sampling import Frame, Pending, check_rate, sample
 from .stills import list_pictures, read_picture
+
+PREFETCHED_FRAMES = 4
 
 
 def unwrap(source: Any) -> Any:
@@ -71,6 +74,10 @@ class Video:
             self.source = [self.source]  # one colour picture, not a stack of grey ones
 
     def __iter__(self) -> Iterator[Frame]:
+        # A pipe or an address may block for ever, and the thread could then not be stopped.
+        return prefetched(self._sampled(), PREFETCHED_FRAMES) if self.can_seek else self._sampled()
+
+    def _sampled(self) -> Generator[Frame, None, None]:
         for frame in sample(self._measure(self._decoded(self.fps) if self.is_encoded else self._listed()), self.fps):
             yield Frame(frame.load(), frame.seconds)
 

@@ -33,7 +33,7 @@ def _polls(video: str, row: dict[str, Any]) -> Iterator[tuple[Item, float]]:
 def streamingbench(parts: Parts, context_seconds: float = math.inf) -> Iterator[Item]:
     for part in parts:
         for entry in part.data:
-            is_sequence, history = isinstance(entry, list), []
+            is_sequence, history = isinstance(entry, list), list[tuple[str, str]]()
             for video, row in (
                 (e["video_path"], q) for e in (entry if is_sequence else [entry]) for q in e["questions"]
             ):

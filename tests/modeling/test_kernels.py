@@ -58,6 +58,17 @@ def test_a_weight_that_changes_behind_torch_s_back_is_packed_again(layer, int8):
         layer.weight.data += 0.05 * torch.randn(512, 512)
 
 
+@needs_bfloat16
+@pytest.mark.parametrize("is_masked", [False, True])
+@torch.no_grad()
+def test_one_token_s_attention_is_torch_s(layer, is_masked):
+    query, (key, value) = torch.randn(2, 6, 1, 8).bfloat16(), torch.randn(2, 2, 2, 9, 8).bfloat16()
+    options = {"attn_mask": torch.arange(18).view(2, 1, 1, 9) % 4 > 0 if is_masked else None, "enable_gqa": True}
+    with fast_kernels(layer):
+        fast = F.scaled_dot_product_attention(query, key, value, **options)
+    assert error(fast, F.scaled_dot_product_attention(query, key, value, **options)) < 0.01
+
+
 def test_training_and_float32_keep_torch_s_own_kernels(layer):
     inputs = torch.randn(3, 512)
     with fast_kernels(layer, int8=True):

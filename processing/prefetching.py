@@ -1,0 +1,21 @@
+"""Runs a generator ahead of its reader, in a thread."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def prefetched(items: Generator[T, None, None], ahead: int) -> Iterator[T]:
+    """The same items, none of which may be None, and the same errors at the same places."""
+    pool = ThreadPoolExecutor(1, "videoscaffold-decoder")
+    try:
+        waiting = deque(pool.submit(next, items, None) for _ in range(ahead))
+        while (item := waiting.popleft().result()) is not None:
+            waiting.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
+        items.close()
