@@ -71,11 +71,16 @@ def write_stages(work: Path, footage: dict) -> None:
     write_rows(work / "listing" / "train.jsonl", rows)
 
 
-def train_stages(work: Path, name: str) -> None:
+def train_stages(work: Path, name: str, stages: dict[str, tuple[int, int]]) -> None:
     """Straight on montages, the language model learns to ignore the video. On single scenes, it cannot."""
     start = {"model": MODEL, "settings": json.dumps(SMALL | VARIANTS[name])}
-    for stage, (batch_size, count) in STAGES.items():
-        options = {**RECIPE, **start, "data": work / stage / "train.jsonl", "output_dir": work / stage / name}
+    for stage, (batch_size, count) in stages.items():
+        options = {
+            **RECIPE,
+            **start,
+            "data": work / stage.removeprefix("more-") / "train.jsonl",
+            "output_dir": work / stage / name,
+        }
         options |= {"per_device_train_batch_size": batch_size, "max_steps": count, "video_cache_dir": work / "cache"}
         if not (work / stage / name / "config.json").exists():
             train([f"--{key}={value}" for key, value in options.items()])
@@ -113,7 +118,9 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="a montage.jsonl")
     parser.add_argument("work", type=Path, help="for videos, the cache and adapters; what is there is not made again")
     parser.add_argument("--variants", nargs="+", default=["untrained", *VARIANTS], choices=["untrained", *VARIANTS])
+    parser.add_argument("--more-steps", type=int, default=0, help="of a second round of instruction tuning")
     args = parser.parse_args()
+    stages = STAGES | ({"more-instruction": (8, args.more_steps)} if args.more_steps else {})
 
     if not args.work.exists():
         write_stages(args.work, read_footage(args.clips, (320, 180)))
@@ -121,8 +128,9 @@ def main() -> None:
     items = [item for item in suite.items if item.tags in (("presence",), ("order",))]
     results = {}
     for name in args.variants:
-        if name in VARIANTS and not ((output := args.work / "instruction" / name) / "config.json").exists():
-            print(f"{name}: {timed(train_stages, args.work, name)[1] / 60:.0f} minutes of training")
+        output = args.work / [*stages][-1] / name
+        if name in VARIANTS:
+            print(f"{name}: {timed(train_stages, args.work, name, stages)[1] / 60:.0f} minutes of training")
         qa = load_pipeline(str(output)) if name in VARIANTS else load_pipeline(MODEL, **SMALL)
         results[name] = score(suite._replace(items=items), run(Ranking(qa), items))
     print(report.compare(results))

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any
 
 from huggingface_hub.dataclasses import strict
@@ -16,6 +15,8 @@ from .backbones import family_of
 FORMAT_VERSION = 1
 DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"  # the processor, which cannot import this, has it too
+THRESHOLDS = (0.45, 0.33, 0.4, 0.45)
+CLASS_TOKEN_THRESHOLD = 0.15  # at level 1; pooled embeddings differ far less than patches do
 
 AT_LEAST_ONE = (
     "num_levels",
@@ -120,9 +121,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
     # Segmentation
     num_levels: int = 3
-    boundary_thresholds: list[float | int] | tuple[float | int, ...] = field(
-        default_factory=lambda: [0.45, 0.33, 0.4, 0.45]
-    )
+    boundary_thresholds: list[float | int] | tuple[float | int, ...] = THRESHOLDS
     history_length: int = 4
     glimpse_size: int = 64
     glimpse_layers: int = 2
@@ -235,6 +234,8 @@ class VideoScaffoldConfig(PreTrainedConfig):
         source = chosen["qformer_init"] = os.fspath(chosen.get("qformer_init", "random"))
         sizes = {} if source == "random" else _qformer_sizes(source, vlm_config, **download_options(kwargs))
         settings = {**family_of(vlm_config).defaults(vlm_config), **sizes, **chosen}
+        if settings.get("prediction_space") == "class_token":
+            settings.setdefault("boundary_thresholds", [CLASS_TOKEN_THRESHOLD, *THRESHOLDS[1:]])
         settings["event_encoder"] = os.fspath(settings.get("event_encoder", DEFAULT_EVENT_ENCODER))
         config = cls(
             vlm_config=vlm_config,

@@ -135,6 +135,11 @@ class VideoScaffoldModel(VideoScaffoldPreTrainedModel):
         turns = turns or [Turn(memory.moments, None, blank, blank)]
         visible = turns[-1].moments
         events = self.watcher.events_over(visible, tree[0])
+        if not self.config.consolidate:
+            self.check_length(len(visible) * self.reader.frames(memory, visible[:1])[0].shape[:-1].numel())
+            return Recollection(
+                list(visible), [Span(visible[0].start_seconds, visible[-1].end_seconds)], memory, events
+            )
         if not (self.config.recall and self.config.shows_frames):
             moments = sorted(whole(self.config, visible, tree), key=lambda moment: moment.start_seconds)
             return Recollection(moments, [Span(visible[0].start_seconds, visible[-1].end_seconds)], memory, events)

@@ -62,7 +62,7 @@ class Reader:
         known = {moment: memory.features.get(key) for moment, key in keys.items()}
 
         def compute(unread: list[Moment]) -> list[Tensor]:
-            return self._run(encode, [self._picture(memory, moment) for moment in unread], is_fast=True)
+            return self._run(encode, [self._picture(memory, moment) for moment in unread], self.config.consolidate)
 
         unknown = {str(moment.start_seconds): moment for moment, found in known.items() if found is None}
         fresh = (
@@ -86,7 +86,7 @@ class Reader:
             return [self.interface(tokens) for tokens in self._run(self.family.patches, pictures)]
         return self._run(self.family.encode, pictures)
 
-    def _frames(self, memory: VideoMemory, moments: Sequence[Moment]) -> list[Tensor]:
+    def frames(self, memory: VideoMemory, moments: Sequence[Moment]) -> list[Tensor]:
         if self.config.interface == "linear":
             return [self.interface(tokens) for tokens in self._cached(self.family.patches, memory, moments)]
         return self._cached(self.family.encode, memory, moments)
@@ -97,7 +97,7 @@ class Reader:
             summary = self.interface(self.interface.qformer.read(self._state(memory, recalled.events)))
             if not self.config.shows_frames:
                 return [summary]
-        frames, seconds = self._frames(memory, recalled.moments), [m.start_seconds for m in recalled.moments]
+        frames, seconds = self.frames(memory, recalled.moments), [m.start_seconds for m in recalled.moments]
         if self.interface.token_consolidator:
             frames, seconds = self._top_events(self.interface.token_consolidator, recalled, frames)
         if summary is not None:

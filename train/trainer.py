@@ -26,7 +26,6 @@ class VideoSFTConfig(SFTConfig):
     """`SFTConfig` with defaults that suit LoRA and the hardware, and with the video cache's settings."""
 
     learning_rate: float = 2e-4
-    gradient_checkpointing: bool | None = False
     hub_strategy: HubStrategy | str = "end"  # the pushes in between would upload a pickle of these arguments
     cache_videos: bool = field(default=True, metadata={"help": "Keep decoded frames and frozen outputs on disk."})
     video_cache_dir: str | None = field(default=None, metadata={"help": "By default, in the Hugging Face cache."})
@@ -39,6 +38,8 @@ class VideoSFTConfig(SFTConfig):
         self.use_cpu = device.type == "cpu"
         if self.bf16 is None:
             self.bf16 = not self.use_cpu and not self.fp16 and best_dtype(device) == torch.bfloat16
+        if self.gradient_checkpointing is None and self.activation_checkpointing is None:
+            self.activation_checkpointing = False  # TRL would turn it on, which only slows a prompt of a few frames
         super().__post_init__()
 
 

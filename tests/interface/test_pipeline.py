@@ -14,6 +14,9 @@ def watched(qa, monkeypatch):
     return calls
 
 
+from videoscaffold.pipeline import load_pipeline
+
+
 def test_rows_keep_their_order_and_each_video_is_watched_once(qa, watched):
     other = scenes(4, 4)
     rows = [{"video": video, "question": question} for question in ("Who?", "Why not?") for video in (SAMPLE, other)]
@@ -54,3 +57,11 @@ def test_every_way_to_name_the_model(qa, model, tiny_stock, tiny_siglip):
 def test_a_loaded_stock_model_is_wrapped(tiny_stock):
     stock = AutoModelForImageTextToText.from_pretrained(tiny_stock)
     assert pipeline("video-qa", model=stock).model.lm_head is stock.lm_head
+
+
+def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, monkeypatch):
+    qa, read = load_pipeline(checkpoint, consolidate=False), []
+    prompt = type(qa.model.model.family).video_prompt
+    monkeypatch.setattr(type(qa.model.model.family), "video_prompt", lambda *a: read.append(a[2]) or prompt(*a))
+    qa(scenes(6, 6), "Who?", ["a", "b"])
+    assert read == [list(range(12))]

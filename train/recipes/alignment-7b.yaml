@@ -6,6 +6,6 @@ learning_rate: 1.0e-4
 num_train_epochs: 1
 lr_scheduler_type: cosine
 warmup_steps: 0.03
-gradient_checkpointing: true
+activation_checkpointing: true
 per_device_train_batch_size: 4
 gradient_accumulation_steps: 8
