@@ -5,6 +5,8 @@ import pytest
 from support import SAMPLE, scenes
 from transformers import AutoModelForImageTextToText, pipeline
 
+from videoscaffold.pipeline import load_pipeline
+
 
 @pytest.fixture
 def watched(qa, monkeypatch):
@@ -12,9 +14,6 @@ def watched(qa, monkeypatch):
     calls, watch = [], qa.watch
     monkeypatch.setattr(qa, "watch", lambda video, **kwargs: calls.append(video) or watch(video, **kwargs))
     return calls
-
-
-from videoscaffold.pipeline import load_pipeline
 
 
 def test_rows_keep_their_order_and_each_video_is_watched_once(qa, watched):
