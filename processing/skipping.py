@@ -49,6 +49,10 @@ def _groups(packets: Iterable[av.Packet]) -> Iterator[Group]:
     yield group
 
 
+def _stamps(group: Group) -> list[Any]:
+    return [packet.pts for packet in group if packet.size]
+
+
 def _choosable(stamps: list[int], origin: int, ticks_per_stamp: float) -> set[int]:
     """The time stamps that `sample` might choose, and the outermost two."""
     wanted = {stamps[0], stamps[-1]}
@@ -70,12 +74,11 @@ def planned(
     """
     context, ticks_per_stamp, earlier = stream.codec_context, float(stream.time_base or 0) * fps, list[int]()
     for group, following in pairwise(chain(_groups(packets), [Group()])):
-        own: list[Any]
-        own, later = ([packet.pts for packet in part if packet.size] for part in (group, following))
+        own, later = _stamps(group), _stamps(following)
         wanted, end = None, len(group)
         for index, packet in enumerate(group):
             if wanted is None and (first := origin()) is not None and own and None not in own + later:
-                stamps = sorted({*earlier, *(own + later)})
+                stamps = sorted({*earlier, *own, *later})
                 if len(stamps) == len(earlier) + len(own) + len(later):
                     wanted = _choosable(stamps, first, ticks_per_stamp)
                     if later and _starts_afresh(following, stream):

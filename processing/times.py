@@ -53,7 +53,7 @@ def to_seconds(text: str | float) -> float:
     if not isinstance(text, str):
         return float(text)
     text = re.sub(r"^(second|minute) (\d+)$", r"\2 \1", text.strip().lower())
-    if re.fullmatch(r"\d+(:\d+){0,2}(\.\d+)?", text):
+    if re.fullmatch(r"\d+(:\d+){0,2}(\.\d+)?(e[+-]?\d\d?)?", text):
         return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
     if not re.fullmatch(LENGTH, text):
         raise ValueError(f"A time must look like 150, 2:30 or 2m30s, got {text!r}.")

@@ -1,4 +1,4 @@
-# Stage 1, on captions: only the new modules train, with a compact Q-Former as the only interface.
+# Stage 1, on captions of single scenes: only the new modules train, with a compact Q-Former as the only interface.
 model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
 settings: {interface: qformer}
 use_peft: false
