@@ -183,7 +183,7 @@ def test_from_bert_the_layers_compute_what_bert_does(load, tmp_path):
     hidden = expected = torch.randn(4, 32)
     for layer in load(qformer_init=tmp_path).model.interface.qformer.layers:
         layer.crossattention = None
-        hidden = layer(hidden, None, None)
+        hidden = layer(hidden, None, None, None)
     assert_close(hidden, bert.encoder(expected[None]).last_hidden_state[0], atol=1e-4, rtol=1e-4)
 
 
