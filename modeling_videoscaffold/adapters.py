@@ -34,7 +34,7 @@ def load_adapter(cls: Any, name: str | os.PathLike[str], base: str, kwargs: dict
     """The base with the adapter merged in, which is an ordinary model. A quantised base keeps it unmerged."""
     if not find_spec("peft"):
         raise ImportError(
-            f'{name} is an adapter, which needs PEFT. In the project\'s folder, run: pip install ".[train]"'
+            f'{name} is an adapter, which needs PEFT. In a clone of the project, run: pip install ".[train]"'
         )
     from peft import PeftModel
 
@@ -53,4 +53,5 @@ def load_adapter(cls: Any, name: str | os.PathLike[str], base: str, kwargs: dict
     adapted: Any = PeftModel.from_pretrained(model, name, **place)
     model = adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
     model.name_or_path = model.config.name_or_path = os.fspath(name)
+    model.config.has_lora = True  # for the card, since merged weights do not show it
     return model.eval()

@@ -18,11 +18,12 @@ def _public(name: str) -> str | None:
 def make_card(model: Any, name: str, is_adapter: bool = False, source: str | None = None) -> ModelCard:
     """`source` is what the model is loaded by, if that is not `name`."""
     config, inner = model.config, model.model
-    base = _public(model.name_or_path or getattr(config.vlm_config, "text_model", ""))
+    backbone = _public(getattr(config.vlm_config, "text_model", "") or config.vlm_config.name_or_path)
+    base, has_lora = _public(model.name_or_path) or backbone, is_adapter or getattr(config, "has_lora", False)
     is_trained = not inner.interface.is_untrained if inner.interface.gate is None else bool(inner.interface.gate.any())
     rules = (*inner.segmenter.named_parameters(), *inner.consolidator.named_parameters())
     is_corrected = any(key.endswith("up.weight") and bool(weights.any()) for key, weights in rules)
-    is_changed = is_adapter or is_trained or is_corrected or config.settings != VideoScaffoldConfig().settings
+    is_changed = has_lora or is_trained or is_corrected or config.settings != VideoScaffoldConfig().settings
     is_default = base == DEFAULT_BACKBONE and not is_changed
     data = ModelCardData(
         base_model=base,
@@ -39,12 +40,12 @@ def make_card(model: Any, name: str, is_adapter: bool = False, source: str | Non
         name=name,
         source=source or name,
         kind="LoRA adapter" if is_adapter else "model",
-        base=base or f"a local {config.vlm_config.model_type} checkpoint",
+        base=backbone or f"a local {config.vlm_config.model_type} checkpoint",
         encoder=_public(config.event_encoder) or "a local SigLIP checkpoint",
         corrections="trained" if is_corrected else "untrained, and so zero",
         interface=config.interface,
         interface_state="trained" if is_trained else f"untrained{shut}",
         target=".[train]" if is_adapter else ".",
-        is_adapter=is_adapter,
+        has_lora=has_lora,
         is_default=is_default,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from typing import Any
 
 import av
 import numpy as np
@@ -17,6 +18,9 @@ from .errors import DamagedVideoWarning, VideoError, check_picture_size
 from .sampling import Frame, Pending, Pixels
 from .skipping import can_skip, planned
 
+BT709 = 1  # as a frame names it
+# PyAV 15 heeds the source's matrix only if the target's differs, although RGB has none.
+FROM_BT709: dict[str, Any] = {"src_colorspace": "ITU709", "dst_colorspace": "ITU601"}
 FALLBACK_RATE = 25
 THUMBNAIL_SIDE = 128
 MAX_STEP_BACK_SECONDS = 1.0  # further back than this, the clock has restarted, as in recordings joined end to end
@@ -41,7 +45,8 @@ def to_pixels(frame: av.VideoFrame, aspect: Fraction | None, reformatter: VideoR
     """The frame as a player shows it: RGB, in square pixels, turned and mirrored by its display matrix."""
     width = max(1, round(frame.width * (aspect or 1)))
     check_picture_size(name, width, frame.height)
-    pixels = reformatter.reformat(frame, width=width, format="rgb24").to_ndarray()
+    colours = {**FROM_BT709, "src_color_range": frame.color_range} if frame.colorspace == BT709 else {}
+    pixels = reformatter.reformat(frame, width=width, format="rgb24", **colours).to_ndarray()
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
         xx, xy, _, yx, yy = struct.unpack_from("5i", bytes(matrix))
         if abs(xy) > abs(xx):

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 
 def require(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not find_spec(module)]:
-        raise ImportError(f'This needs {", ".join(missing)}. In the project\'s folder, run: pip install ".[{extra}]"')
+        raise ImportError(f'This needs {", ".join(missing)}. In a clone of the project, run: pip install ".[{extra}]"')

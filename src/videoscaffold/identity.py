@@ -40,7 +40,7 @@ def model_settings(qa: Any) -> dict[str, Any]:
         "weights": _weights_digest(model),
         "dtype": str(model.dtype).removeprefix("torch."),
         "fps": qa.fps,
-        "generation": repr(qa._forward_params),
+        "generation": {name: repr(value) for name, value in qa._forward_params.items()},
         "config": model.config.settings,
         "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
     }

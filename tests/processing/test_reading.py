@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler
 from itertools import pairwise
 from pathlib import Path
 
+import av
 import datasets
 import numpy as np
 import pytest
@@ -48,7 +49,9 @@ def test_cut_files_give_what_they_hold_and_warn(awkward):
     assert len(cases(awkward, "partial")) == 2
     for name, truth in cases(awkward, "partial").items():
         with pytest.warns(DamagedVideoWarning, match=re.escape(name)):
-            assert_true_to(truth, list(read_frames(awkward[0] / name, fps=None)))
+            frames = list(read_frames(awkward[0] / name, fps=None))
+        may_lack = int(av.__version__.startswith("15."))  # which drops the frame that it decoded just before an error
+        assert_true_to({**truth, "times": truth["times"][: max(len(frames), len(truth["times"]) - may_lack)]}, frames)
 
 
 @pytest.mark.parametrize(
