@@ -158,6 +158,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
     # Speed
     int8_vision: bool = True
+    pack_language_model: bool = True
 
     # Recall
     recall: bool = True

@@ -121,7 +121,8 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             return super().generate(None, *args, **kwargs)
         # A placeholder added to a plain language model's tokenizer may have no logit for a repetition penalty to index.
         known_ids = input_ids.to(self.device).clamp(max=self.get_input_embeddings().num_embeddings - 1)
-        with fast_kernels(self.model.get_decoder()) if self.config.consolidate else nullcontext():
+        kernels = fast_kernels(self.model.get_decoder(), pack=self.config.pack_language_model)
+        with kernels if self.config.consolidate else nullcontext():
             output = super().generate(known_ids, *args, **kwargs)
         sequences = getattr(output, "sequences", output)
         sequences[:, : input_ids.shape[1]] = input_ids.repeat_interleave(len(sequences) // len(input_ids), 0)

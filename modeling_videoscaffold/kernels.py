@@ -146,14 +146,16 @@ class _Kernels(TorchFunctionMode):
         return blockwise_attention(query, key, value, mask, options.get("is_causal", False), options.get("scale"))
 
 
-def fast_kernels(module: nn.Module, int8: bool = False) -> AbstractContextManager[Any]:
+def fast_kernels(module: nn.Module, int8: bool = False, pack: bool = False) -> AbstractContextManager[Any]:
     """While it is open, this thread runs `module` on the faster kernels, if it is bfloat16 on a CPU that has them.
 
     Args:
         int8: Multiply in int8, which costs a little precision. Otherwise only the rounding differs.
+        pack: Keep a second copy of the weights, in the order that is fastest for single tokens.
     """
     weights, able = [w for w in module.parameters() if w.ndim == 2], torch.cpu.get_capabilities()
     is_suited = weights and all(w.is_cpu for w in weights) and any(w.dtype == torch.bfloat16 for w in weights)
     if torch.is_grad_enabled() or not (is_suited and able.get("avx512_bf16") and torch.backends.mkldnn.is_available()):
         return nullcontext()
-    return _Kernels(_int8 if int8 else _packed if sum(map(Tensor.numel, weights)) <= MAX_PACKED_WEIGHTS else None)
+    is_packed = pack and sum(map(Tensor.numel, weights)) <= MAX_PACKED_WEIGHTS
+    return _Kernels(_int8 if int8 else _packed if is_packed else None)

@@ -52,7 +52,7 @@ def test_int8_stays_close_despite_outliers_and_no_row_affects_another(layer):
 def test_a_weight_that_changes_behind_torch_s_back_is_packed_again(layer, int8):
     inputs = torch.randn(3, 512).bfloat16()
     for _ in range(2):
-        with fast_kernels(layer, int8):
+        with fast_kernels(layer, int8, pack=True):
             fast = layer(inputs)
         assert error(fast, layer(inputs)) < 0.02
         layer.weight.data += 0.05 * torch.randn(512, 512)
