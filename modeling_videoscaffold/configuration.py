@@ -237,6 +237,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
         settings = {**family_of(vlm_config).defaults(vlm_config), **sizes, **chosen}
         if settings.get("prediction_space") == "class_token":
             settings.setdefault("boundary_thresholds", [CLASS_TOKEN_THRESHOLD, *THRESHOLDS[1:]])
+            settings.setdefault("novelty_threshold", CLASS_TOKEN_THRESHOLD)
         settings["event_encoder"] = os.fspath(settings.get("event_encoder", DEFAULT_EVENT_ENCODER))
         config = cls(
             vlm_config=vlm_config,
