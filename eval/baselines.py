@@ -12,7 +12,7 @@ from ..identity import model_settings
 from ..modeling_videoscaffold.overview import evenly
 from ..modeling_videoscaffold.pictures import from_pixels, resize
 from ..processing.questions import Question
-from ..processing.subtitles import excerpt, read_subtitles
+from ..processing.subtitles import excerpt, lines_between, read_subtitles
 from .items import Item
 from .records import Record
 from .systems import MAX_TOKENS, Playback, Reply, Viewing
@@ -122,10 +122,7 @@ class _Sampling:
             self._look(self.playback, item)
         question = Question.parse(item.wording, item.offered)
         lines = read_subtitles(item.subtitles) if item.subtitles and self.seconds else []
-        lines = [
-            line for line in lines if line.end_seconds > item.start_seconds and line.start_seconds < item.end_seconds
-        ]
-        heard = excerpt(lines, self.seconds)
+        heard = excerpt(lines_between(lines, item.start_seconds, item.end_seconds), self.seconds)
         texts = [*(text for turn in item.history for text in turn), heard + question.prompt]
         if question.options and not self.baseline.generate:
             return question.options[self.answerer.choose(texts, len(question.options))]

@@ -69,3 +69,7 @@ def find_matches(
 
 def span_of(moments: Sequence[Moment], match: Match) -> Span:
     return Span(moments[match.members[0]].start_seconds, moments[match.members[-1]].end_seconds)
+
+
+def on_their_own(moments: Sequence[Moment]) -> dict[Moment, Span]:
+    return {moment: Span(moment.start_seconds, moment.end_seconds) for moment in moments}

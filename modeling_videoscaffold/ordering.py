@@ -9,7 +9,7 @@ from itertools import chain
 from torch import Tensor
 
 from .configuration import VideoScaffoldConfig
-from .matching import CLEAR_SCORE, POSSIBLE_SCORE, SPAN_LEVEL, Match, find_matches, score_moments, span_of
+from .matching import CLEAR_SCORE, POSSIBLE_SCORE, SPAN_LEVEL, Match, find_matches, on_their_own, score_moments, span_of
 from .memory import Event, Moment, Span, index_at
 from .overview import evenly
 
@@ -99,7 +99,7 @@ class Timeline:
         shown = [same[index] for index in evenly(len(same), max(1, self.config.clip_frames - 1))]
         # Where options name other scenes, the subject's own frame could only mislead. Otherwise it shows what changes.
         shown = shown if self.clear_options > 1 else [*shown, edge]
-        return {self.moments[index]: span_of(self.moments, Match(index, range(index, index + 1))) for index in shown}
+        return on_their_own([self.moments[index] for index in shown])
 
     def appearances(self) -> dict[Moment, Span]:
         """A frame of each separate time that the subject is seen, in order of time."""

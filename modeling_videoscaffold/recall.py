@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .configuration import VideoScaffoldConfig
 from .inputs import Window
-from .matching import CLEAR_SCORE, RIVAL_LEVEL, Match, find_matches, score_moments, span_of
+from .matching import CLEAR_SCORE, RIVAL_LEVEL, Match, find_matches, on_their_own, score_moments, span_of
 from .memory import Basis, Event, Moment, Span
 from .ordering import Timeline
 from .overview import evenly, overview
@@ -90,7 +90,7 @@ def _choose(config: VideoScaffoldConfig, tree: Sequence[Sequence[Event]], turn: 
         by_query = score_moments(moments, tree[0], turn.queries())
         frames, scores = pointed(config, moments, tree[0], by_query), by_query.amax(-1)
     if is_clip:
-        return Choice(frames | _on_their_own([moment for moment in plain if moment not in frames]), "pointed")
+        return Choice(frames | on_their_own([moment for moment in plain if moment not in frames]), "pointed")
 
     is_ordered = turn.window is not None and turn.window.relation in ("beside", "outermost", *COUNTS)
     timeline = Timeline.of(config, moments, tree[0], turn.parts()) if is_ordered or turn.has_options else None
@@ -99,10 +99,10 @@ def _choose(config: VideoScaffoldConfig, tree: Sequence[Sequence[Event]], turn: 
     if timeline and timeline.is_contested:
         return Choice(frames | timeline.each_option(), "contested")
     if frames:
-        return Choice(frames | _on_their_own([moment for moment in newest if moment not in frames]), "pointed")
+        return Choice(frames | on_their_own([moment for moment in newest if moment not in frames]), "pointed")
     best = [moments[int(scores.argmax())]] if scores.max() >= CLEAR_SCORE else []  # though it does not stand out
     plain = [*whole(config, moments, tree), *newest]
-    return Choice(_on_their_own([*best, *sorted(plain, key=lambda moment: moment.start_seconds)]), "overview")
+    return Choice(on_their_own([*best, *sorted(plain, key=lambda moment: moment.start_seconds)]), "overview")
 
 
 def recall(
@@ -122,7 +122,7 @@ def recall(
     frames, basis = _choose(config, tree, turns[-1], is_live)
     if cued and basis != "counted":
         frames, basis = ({}, "pointed") if basis == "overview" else (frames, basis)
-        frames = frames | _on_their_own([moment for moment in cued if moment not in frames])
+        frames = frames | on_their_own([moment for moment in cued if moment not in frames])
     for turn in reversed(turns[:-1] if basis != "counted" else ()):
         before = _choose(config, tree, turn, is_live=False)
         if before.basis == "counted":
@@ -132,7 +132,3 @@ def recall(
                 (before.frames | frames, "pointed") if basis == "overview" else (frames | before.frames, basis)
             )
     return Choice(frames, basis)
-
-
-def _on_their_own(moments: Sequence[Moment]) -> dict[Moment, Span]:
-    return {moment: Span(moment.start_seconds, moment.end_seconds) for moment in moments}

@@ -73,6 +73,10 @@ def search(lines: Sequence[Line], text: str, limit: int, stem_length: int | None
     return [Heard(line, len(words), len(words) / len(wanted)) for line, words in shared[:limit]]
 
 
+def lines_between(lines: Sequence[Line], start_seconds: float, end_seconds: float) -> list[Line]:
+    return [line for line in lines if line.end_seconds > start_seconds and line.start_seconds < end_seconds]
+
+
 def excerpt(lines: Sequence[Line], seconds: Sequence[float]) -> str:
     """The lines near any of `seconds` as text for a prompt. If they are too many, the nearest are kept."""
 

@@ -14,7 +14,7 @@ from .modeling_videoscaffold.pictures import from_pixels
 from .modeling_videoscaffold.windows import ForgottenError, within
 from .processing import Frame, Video, VideoScaffoldProcessor
 from .processing.questions import Question
-from .processing.subtitles import Line, search
+from .processing.subtitles import Line, lines_between, search
 from .processing.times import Window
 
 # Cosine scores of the event encoder
@@ -86,8 +86,7 @@ def locate(
 
 
 def lines_during(subtitles: Sequence[Line], moments: Sequence[Moment]) -> list[Line]:
-    start, end = moments[0].start_seconds, moments[-1].end_seconds
-    return [line for line in subtitles if line.end_seconds > start and line.start_seconds < end]
+    return lines_between(subtitles, moments[0].start_seconds, moments[-1].end_seconds)
 
 
 def _refine(model: Any, video: Video, moments: Sequence[Moment], spans: list[remembered.Span]) -> list[remembered.Span]:
