@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from stock import Stock
 from timing import timed
@@ -31,7 +32,7 @@ def main() -> None:
         trainer = VideoSFTTrainer(
             qa.model,
             VideoSFTConfig(folder, video_cache_dir=folder),
-            train_dataset=list(rows.values()),
+            train_dataset=Dataset.from_list(list(rows.values())),
             processing_class=qa.processor,
             peft_config=lora_config(qa.model),
         )
