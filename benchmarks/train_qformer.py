@@ -20,7 +20,7 @@ from videoscaffold.eval import load_data, report, run, score
 from videoscaffold.eval.items import Item
 from videoscaffold.identity import model_settings
 from videoscaffold.pipeline import load_pipeline
-from videoscaffold.processing.examples import exchange
+from videoscaffold.processing.data.examples import exchange
 from videoscaffold.processing.processor import VideoBatch
 from videoscaffold.train import VideoCollator
 from videoscaffold.train.command import main as train

@@ -1,6 +1,6 @@
 """Evaluation on public benchmarks and on your own data. Needs the `eval` extra."""
 
-from ..processing.extras import require
+from videoscaffold.processing.extras import require
 
 require("eval", "datasets", "evaluate", "nltk", "pycocoevalcap", "scipy")
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from ..answering import Answerer
-from ..identity import model_settings
-from ..modeling_videoscaffold.overview import evenly
-from ..modeling_videoscaffold.pictures import from_pixels, resize
-from ..processing.questions import Question
-from ..processing.subtitles import excerpt, lines_between, read_subtitles
+from videoscaffold.answering import Answerer
+from videoscaffold.identity import model_settings
+from videoscaffold.modeling_videoscaffold.overview import evenly
+from videoscaffold.modeling_videoscaffold.pictures import from_pixels, resize
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import excerpt, lines_between, read_subtitles
+
 from .items import Item
 from .records import Record
 from .systems import MAX_TOKENS, Playback, Reply, Viewing

@@ -15,9 +15,10 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from huggingface_hub import cached_assets_path
 
-from ..identity import digest, model_settings
-from ..modeling_videoscaffold import VideoScaffoldConfig
-from ..pipeline import load_pipeline
+from videoscaffold.identity import digest, model_settings
+from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig
+from videoscaffold.pipeline import load_pipeline
+
 from . import report
 from .baselines import Baseline
 from .benchmarks import load_benchmark

@@ -8,13 +8,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ..processing.captions import MOMENTS_KEYS, Moment, is_captioned, read_captions
-from ..processing.examples import Row, answer_to, is_chat, read_question, resolve, to_chat, video_of
-from ..processing.messages import media_of, text_of
-from ..processing.questions import Question
-from ..processing.tables import read_table
-from ..processing.times import Window, window_between
-from ..processing.video import source_key
+from videoscaffold.processing.data.captions import MOMENTS_KEYS, Moment, is_captioned, read_captions
+from videoscaffold.processing.data.examples import Row, answer_to, is_chat, read_question, resolve, to_chat, video_of
+from videoscaffold.processing.data.tables import read_table
+from videoscaffold.processing.media.video import source_key
+from videoscaffold.processing.messages import media_of, text_of
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.times import Window, window_between
+
 from .items import CAPTION_QUESTION, Item, Suite, item_of
 from .replies import parse_choice
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ..processing.questions import LETTERS, Question
+from videoscaffold.processing.questions import LETTERS, Question
 
 # choice: one of the options. word: an open answer of which the first word counts. open: one of which all counts.
 # count: a whole number. judged: one that only a judge can score. cuts: the times at which scenes change.

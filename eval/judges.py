@@ -9,8 +9,9 @@ from typing import Any
 from huggingface_hub import InferenceClient
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ..identity import digest
-from ..modeling_videoscaffold.loading import suit_hardware
+from videoscaffold.identity import digest
+from videoscaffold.modeling_videoscaffold.loading import suit_hardware
+
 from .items import YES_NO
 from .metrics import Verdict
 from .records import Journal

@@ -9,10 +9,10 @@ from lmms_eval.api.model import lmms
 from lmms_eval.models.registry_v2 import ModelManifest
 from tqdm.auto import tqdm
 
-from ..answering import MAX_NEW_TOKENS, Answerer
-from ..modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from ..pipeline import load_pipeline
-from ..processing.video import source_key
+from videoscaffold.answering import MAX_NEW_TOKENS, Answerer
+from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold.pipeline import load_pipeline
+from videoscaffold.processing.media.video import source_key
 
 MANIFEST = ModelManifest("videoscaffold", simple_class_path=f"{__name__}.VideoScaffold")
 GENERATION_KEYS = ("max_new_tokens", "do_sample", "num_beams")

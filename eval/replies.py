@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..processing.questions import LETTERS
-from ..processing.times import CLOCK, NUMBER_WORDS, to_seconds
+from videoscaffold.processing.questions import LETTERS
+from videoscaffold.processing.times import CLOCK, NUMBER_WORDS, to_seconds
 
 ARTICLES = ("a", "an", "the")
 _DIGITS = {

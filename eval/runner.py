@@ -10,9 +10,10 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
-from ..identity import digest, stamp
-from ..processing.containers import describe
-from ..processing.video import source_key, unwrap
+from videoscaffold.identity import digest, stamp
+from videoscaffold.processing.media.containers import describe
+from videoscaffold.processing.media.video import source_key, unwrap
+
 from .items import Item
 from .records import Journal, Record, claim
 from .systems import System

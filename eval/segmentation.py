@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
-from ..modeling_videoscaffold.batching import batched
-from ..modeling_videoscaffold.overview import evenly
-from ..modeling_videoscaffold.pictures import decompress
-from ..modeling_videoscaffold.watching import EMBED_BATCH
-from ..processing import Video
-from ..processing.extras import require
+from videoscaffold.modeling_videoscaffold.batching import batched
+from videoscaffold.modeling_videoscaffold.overview import evenly
+from videoscaffold.modeling_videoscaffold.pictures import decompress
+from videoscaffold.modeling_videoscaffold.watching import EMBED_BATCH
+from videoscaffold.processing import Video
+from videoscaffold.processing.extras import require
+
 from .items import Item
 from .metrics import BoundaryF1
 from .records import Record

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from ..identity import model_settings
-from ..processing import Frame, Video
+from videoscaffold.identity import model_settings
+from videoscaffold.processing import Frame, Video
+
 from .items import Item
 from .metrics import RANKS
 from .records import Record

@@ -1,8 +1,8 @@
 """From files and chats to the model's inputs."""
 
-from .errors import DamagedVideoWarning, VideoError
+from .media.errors import DamagedVideoWarning, VideoError
+from .media.sampling import Frame
+from .media.video import Video, read_frames
 from .processor import VideoScaffoldProcessor
-from .sampling import Frame
-from .video import Video, read_frames
 
 __all__ = ["DamagedVideoWarning", "Frame", "Video", "VideoError", "VideoScaffoldProcessor", "read_frames"]

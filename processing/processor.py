@@ -19,12 +19,12 @@ from transformers import (
 )
 
 from .chat_formats import CHAT_FORMATS, COMPONENTS
+from .media.sampling import check_rate
+from .media.stills import read_picture
+from .media.video import Video, source_key
 from .messages import Message, group_media, media_of, text_of, without_media
 from .questions import Question
-from .sampling import check_rate
-from .stills import read_picture
 from .times import Window
-from .video import Video, source_key
 
 FORMAT_VERSION = 1
 DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"

@@ -1,6 +1,6 @@
 """Fine-tuning with TRL and PEFT. Needs the `train` extra."""
 
-from ..processing.extras import require
+from videoscaffold.processing.extras import require
 
 require("train", "datasets", "peft", "trl")
 

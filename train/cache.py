@@ -16,10 +16,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..modeling_videoscaffold.batching import batched
-from ..modeling_videoscaffold.memory import VideoMemory
-from ..modeling_videoscaffold.watching import CHUNK_FRAMES, Glance, Watcher, finish, glance
-from ..processing import Video
+from videoscaffold.modeling_videoscaffold.batching import batched
+from videoscaffold.modeling_videoscaffold.memory import VideoMemory
+from videoscaffold.modeling_videoscaffold.watching import CHUNK_FRAMES, Glance, Watcher, finish, glance
+from videoscaffold.processing import Video
 
 FORMAT_VERSION = 1
 BACKBONE_KINDS = ("encode", "patches")

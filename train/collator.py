@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ..modeling_videoscaffold.generation import IGNORED_LABEL
-from ..processing import VideoError, VideoScaffoldProcessor
-from ..processing.examples import to_chat
-from ..processing.messages import Message, without_media
-from ..processing.processor import AskedVideo, VideoBatch
+from videoscaffold.modeling_videoscaffold.generation import IGNORED_LABEL
+from videoscaffold.processing import VideoError, VideoScaffoldProcessor
+from videoscaffold.processing.data.examples import to_chat
+from videoscaffold.processing.messages import Message, without_media
+from videoscaffold.processing.processor import AskedVideo, VideoBatch
+
 from .cache import VideoCache
 
 logger = logging.getLogger(__name__)

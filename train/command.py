@@ -9,9 +9,10 @@ from typing import Any
 from transformers.trainer_utils import get_last_checkpoint
 from trl import ModelConfig, TrlParser, get_quantization_config
 
-from ..modeling_videoscaffold import VideoScaffoldForConditionalGeneration
-from ..modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from ..processing import VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
+from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold.processing import VideoScaffoldProcessor
+
 from .data import load_examples
 from .lora import lora_config, train_new_modules_only
 from .trainer import VideoSFTConfig, VideoSFTTrainer

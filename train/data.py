@@ -6,13 +6,14 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..processing import Video
-from ..processing.captions import is_captioned, read_captions
-from ..processing.examples import Row, exchange, tidy, to_chat, video_of
-from ..processing.messages import media_of
-from ..processing.stills import read_picture
-from ..processing.tables import Table, read_table
-from ..processing.video import source_key
+from videoscaffold.processing import Video
+from videoscaffold.processing.data.captions import is_captioned, read_captions
+from videoscaffold.processing.data.examples import Row, exchange, tidy, to_chat, video_of
+from videoscaffold.processing.data.tables import Table, read_table
+from videoscaffold.processing.media.stills import read_picture
+from videoscaffold.processing.media.video import source_key
+from videoscaffold.processing.messages import media_of
+
 from .temporal import Captioned, Task, make_tasks, span_writer
 
 

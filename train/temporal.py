@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from ..processing.captions import Moment
-from ..processing.times import clock
+from videoscaffold.processing.data.captions import Moment
+from videoscaffold.processing.times import clock
 
 PROMPTS = {
     "video_captioning": ("What is this video about?", "Describe the video in brief.", "Give this video a caption."),

@@ -12,10 +12,11 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 from trl import SFTConfig, SFTTrainer
 
-from ..modeling_videoscaffold.card import make_card
-from ..modeling_videoscaffold.hardware import best_device, best_dtype
-from ..processing import VideoScaffoldProcessor
-from ..processing.video import undecoded
+from videoscaffold.modeling_videoscaffold.card import make_card
+from videoscaffold.modeling_videoscaffold.hardware import best_device, best_dtype
+from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.media.video import undecoded
+
 from .cache import VideoCache
 from .collator import VideoCollator
 from .lora import NEW_MODULES

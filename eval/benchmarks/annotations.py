@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from datasets import Dataset, DownloadManager, load_dataset
 from huggingface_hub import snapshot_download
 
-from ...processing.video import undecoded
+from videoscaffold.processing.media.video import undecoded
 
 ARCHIVES = ("*.zip", "*.tar", "*.tar.gz")
 

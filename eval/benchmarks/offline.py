@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...processing.examples import answer_to
-from ...processing.questions import Question
+from videoscaffold.processing.data.examples import answer_to
+from videoscaffold.processing.questions import Question
+
 from ..items import CAPTION_QUESTION, YES_NO, Item, item_of
 from .annotations import Part
 

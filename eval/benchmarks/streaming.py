@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ...processing.times import to_seconds
+from videoscaffold.processing.times import to_seconds
+
 from ..items import YES_NO, Item
 from .offline import Parts, choice, rows_of
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from ...processing.stills import SUFFIXES as PICTURE_SUFFIXES
+from videoscaffold.processing.media.stills import SUFFIXES as PICTURE_SUFFIXES
+
 from ..items import Item
 
 VIDEO_SUFFIXES = (".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")

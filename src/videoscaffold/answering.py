@@ -7,13 +7,13 @@ from typing import Any, NotRequired, TypedDict
 from torch import Tensor
 from transformers import NoRepeatNGramLogitsProcessor
 
-from .modeling_videoscaffold.batching import batched
-from .modeling_videoscaffold.inputs import Visual
-from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory
-from .processing import VideoScaffoldProcessor
-from .processing.messages import Message
-from .processing.processor import VideoBatch
-from .processing.questions import CHOICE_OPENING, LETTERS
+from videoscaffold.modeling_videoscaffold.batching import batched
+from videoscaffold.modeling_videoscaffold.inputs import Visual
+from videoscaffold.modeling_videoscaffold.memory import Moment, Recollection, VideoMemory
+from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.messages import Message
+from videoscaffold.processing.processor import VideoBatch
+from videoscaffold.processing.questions import CHOICE_OPENING, LETTERS
 
 MAX_NEW_TOKENS = 256
 CAPTION_PROMPT = "Describe what is shown in one short sentence."

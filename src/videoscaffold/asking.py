@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import torch
 from num2words import num2words
 
+from videoscaffold.modeling_videoscaffold.memory import Recollection, VideoMemory
+from videoscaffold.modeling_videoscaffold.windows import within
+from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import Line, excerpt, search
+from videoscaffold.processing.times import clock
+
 from .answering import Answerer, NoLoops, Reply, as_span, caption
 from .guessing import guess_direction
 from .locating import Found, lines_during
-from .modeling_videoscaffold.memory import Recollection, VideoMemory
-from .modeling_videoscaffold.windows import within
-from .processing import VideoScaffoldProcessor
-from .processing.questions import Question
-from .processing.subtitles import Line, excerpt, search
-from .processing.times import clock
 
 HEARD_LINES = 3
 CUE_COVERAGE = 0.5  # a line with this share of the question's words counts as evidence

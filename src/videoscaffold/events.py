@@ -5,10 +5,11 @@ from typing import Any, NotRequired
 
 import torch
 
+from videoscaffold.modeling_videoscaffold.memory import Moment, VideoMemory, index_at
+from videoscaffold.modeling_videoscaffold.overview import typical_moment
+from videoscaffold.processing import VideoScaffoldProcessor
+
 from .answering import Span, as_span, caption
-from .modeling_videoscaffold.memory import Moment, VideoMemory, index_at
-from .modeling_videoscaffold.overview import typical_moment
-from .processing import VideoScaffoldProcessor
 
 
 class EventInfo(Span):

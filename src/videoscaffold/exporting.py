@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from videoscaffold.modeling_videoscaffold.memory import VideoMemory
+from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.extras import require
+
 from .events import EventInfo, describe_tree
-from .modeling_videoscaffold.memory import VideoMemory
-from .processing import VideoScaffoldProcessor
-from .processing.extras import require
 
 FORMAT_VERSION = 1
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")

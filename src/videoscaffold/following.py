@@ -5,8 +5,8 @@ import threading
 import warnings
 from collections.abc import Callable
 
-from .processing import Frame
-from .processing.live import LiveVideo
+from videoscaffold.processing import Frame
+from videoscaffold.processing.media.live import LiveVideo
 
 RELEASE_SECONDS = 1.0
 

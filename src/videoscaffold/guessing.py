@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from videoscaffold.processing import VideoScaffoldProcessor
+
 from .answering import next_logits
-from .processing import VideoScaffoldProcessor
 
 DIRECTIONS = {"earlier": -1, "neither": 0, "later": 1}
 EXAMPLES = (

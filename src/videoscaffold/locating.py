@@ -6,16 +6,17 @@ from typing import Any, Literal
 import torch
 from torch.nn import functional as F
 
+from videoscaffold.modeling_videoscaffold import memory as remembered
+from videoscaffold.modeling_videoscaffold.matching import POSSIBLE_SCORE, find_matches, score_moments, span_of
+from videoscaffold.modeling_videoscaffold.memory import Moment, Recollection, VideoMemory, index_at
+from videoscaffold.modeling_videoscaffold.pictures import from_pixels
+from videoscaffold.modeling_videoscaffold.windows import ForgottenError, within
+from videoscaffold.processing import Frame, Video, VideoScaffoldProcessor
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import Line, lines_between, search
+from videoscaffold.processing.times import Window
+
 from .answering import Answerer, Span, as_span
-from .modeling_videoscaffold import memory as remembered
-from .modeling_videoscaffold.matching import POSSIBLE_SCORE, find_matches, score_moments, span_of
-from .modeling_videoscaffold.memory import Moment, Recollection, VideoMemory, index_at
-from .modeling_videoscaffold.pictures import from_pixels
-from .modeling_videoscaffold.windows import ForgottenError, within
-from .processing import Frame, Video, VideoScaffoldProcessor
-from .processing.questions import Question
-from .processing.subtitles import Line, lines_between, search
-from .processing.times import Window
 
 # Cosine scores of the event encoder
 ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule

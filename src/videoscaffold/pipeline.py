@@ -6,15 +6,16 @@ from typing import Any
 from transformers import AutoProcessor, Pipeline, pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
+from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold.modeling_videoscaffold.loading import wrap
+from videoscaffold.processing import Video, VideoScaffoldProcessor
+from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
+from videoscaffold.processing.media.live import is_endless
+from videoscaffold.processing.media.sampling import check_rate
+
 from . import storage
 from .answering import Reply
-from .modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
-from .modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from .modeling_videoscaffold.loading import wrap
-from .processing import Video, VideoScaffoldProcessor
-from .processing.containers import TIMEOUT_SECONDS
-from .processing.live import is_endless
-from .processing.sampling import check_rate
 from .progress import Progress, with_progress
 from .rows import Row, Rows
 from .stream import PathLike, Stream

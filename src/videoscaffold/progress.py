@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tqdm.auto import tqdm
 
-from .processing import Frame, Video
+from videoscaffold.processing import Frame, Video
 
 # A bar on standard error: always, never, or for None in a terminal only. Or a function of the seconds watched and the
 # length that the video claims.

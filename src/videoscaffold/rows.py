@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from .processing import Video
-from .processing.live import is_endless
-from .processing.questions import Question
-from .processing.subtitles import read_subtitles
-from .processing.times import window_between
-from .processing.video import source_key, undecoded
+from videoscaffold.processing import Video
+from videoscaffold.processing.media.live import is_endless
+from videoscaffold.processing.media.video import source_key, undecoded
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import read_subtitles
+from videoscaffold.processing.times import window_between
 
 Row = Mapping[str, Any]
 

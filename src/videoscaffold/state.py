@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from videoscaffold.modeling_videoscaffold.memory import VideoMemory
+from videoscaffold.processing import Video
+from videoscaffold.processing.subtitles import Line
+
 from .asking import Turn
-from .modeling_videoscaffold.memory import VideoMemory
-from .processing import Video
-from .processing.subtitles import Line
 
 
 @dataclass(frozen=True)

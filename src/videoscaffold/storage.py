@@ -16,14 +16,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from videoscaffold.modeling_videoscaffold.bank import Bank
+from videoscaffold.modeling_videoscaffold.keyframes import Keyframe, Keyframes, Look
+from videoscaffold.modeling_videoscaffold.memory import Event, Moment, Summary, Timed, VideoMemory
+from videoscaffold.modeling_videoscaffold.qformer import QFormerState
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import Line
+from videoscaffold.processing.times import Window
+
 from .asking import Turn
-from .modeling_videoscaffold.bank import Bank
-from .modeling_videoscaffold.keyframes import Keyframe, Keyframes, Look
-from .modeling_videoscaffold.memory import Event, Moment, Summary, Timed, VideoMemory
-from .modeling_videoscaffold.qformer import QFormerState
-from .processing.questions import Question
-from .processing.subtitles import Line
-from .processing.times import Window
 from .state import SourceFile, State
 
 FORMAT = "videoscaffold-stream"

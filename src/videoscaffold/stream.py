@@ -8,22 +8,23 @@ from typing import Any, Self
 
 import torch
 
+from videoscaffold.modeling_videoscaffold.memory import OBJECT_BYTES, VideoMemory
+from videoscaffold.modeling_videoscaffold.watching import Glance, finish
+from videoscaffold.processing import Video, VideoScaffoldProcessor
+from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
+from videoscaffold.processing.media.live import LiveVideo
+from videoscaffold.processing.media.stills import read_picture
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import read_subtitles
+from videoscaffold.processing.times import Window, window_between
+from videoscaffold.processing.wording import sought_in
+
 from . import exporting, storage
 from .answering import Reply
 from .asking import Turn, answer, stream_text, tell_times
 from .events import EventInfo, describe_tree
 from .following import Follower
 from .locating import Found, locate
-from .modeling_videoscaffold.memory import OBJECT_BYTES, VideoMemory
-from .modeling_videoscaffold.watching import Glance, finish
-from .processing import Video, VideoScaffoldProcessor
-from .processing.containers import TIMEOUT_SECONDS
-from .processing.live import LiveVideo
-from .processing.questions import Question
-from .processing.stills import read_picture
-from .processing.subtitles import read_subtitles
-from .processing.times import Window, window_between
-from .processing.wording import sought_in
 from .state import SourceFile, State
 
 PathLike = str | os.PathLike[str]

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 from PIL import Image
 
+from videoscaffold.modeling_videoscaffold.memory import Moment, index_at
+from videoscaffold.modeling_videoscaffold.overview import evenly
+from videoscaffold.processing.times import clock
+
 from .events import EventInfo
-from .modeling_videoscaffold.memory import Moment, index_at
-from .modeling_videoscaffold.overview import evenly
-from .processing.times import clock
 
 MAX_THUMBNAILS = 10
 BAND_COLOURS = ("#4c78a8", "#9ecae9")

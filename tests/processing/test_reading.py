@@ -19,7 +19,7 @@ from PIL import Image
 from support import SAMPLE, scenes, serve, write_video
 
 from videoscaffold.processing import DamagedVideoWarning, Video, VideoError, read_frames
-from videoscaffold.processing.sampling import Pending, sample
+from videoscaffold.processing.media.sampling import Pending, sample
 
 
 def cases(awkward, outcome):

@@ -4,7 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from videoscaffold.processing import Video, decoding
+from videoscaffold.processing import Video
+from videoscaffold.processing.media import decoding
 
 ENCODINGS = {
     "plain.mp4": ("libx264", {"g": "60"}),

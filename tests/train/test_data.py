@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from videoscaffold.processing.captions import Moment
-from videoscaffold.processing.examples import choice_of, exchange
+from videoscaffold.processing.data.captions import Moment
+from videoscaffold.processing.data.examples import choice_of, exchange
 from videoscaffold.train import VideoCollator, load_examples
 from videoscaffold.train.temporal import Captioned, make_tasks, span_writer
 

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from videoscaffold.processing import Video
+from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
+from videoscaffold.processing.media.live import is_endless
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.subtitles import read_subtitles
+from videoscaffold.processing.times import window_between
+
 from ..exporting import check_target
 from ..pipeline import load_pipeline
-from ..processing import Video
-from ..processing.containers import TIMEOUT_SECONDS
-from ..processing.live import is_endless
-from ..processing.questions import Question
-from ..processing.subtitles import read_subtitles
-from ..processing.times import window_between
 from ..stream import Stream
 from . import cache
 from .prompt import converse, format_reply, format_span
@@ -98,6 +99,6 @@ def events(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    from ..train.command import main
+    from videoscaffold.train.command import main
 
     main(args.words)

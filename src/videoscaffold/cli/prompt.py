@@ -8,8 +8,9 @@ from pathlib import Path
 
 from transformers import TextStreamer
 
+from videoscaffold.processing.times import clock
+
 from ..answering import Reply, Span
-from ..processing.times import clock
 from ..stream import Stream
 
 FOLLOW_UP_MARK = "+"

@@ -1,6 +1,6 @@
 """A web page for asking about an uploaded or recorded video. Needs the `demo` extra."""
 
-from ..processing.extras import require
+from videoscaffold.processing.extras import require
 
 require("demo", "gradio")
 

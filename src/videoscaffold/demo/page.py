@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from videoscaffold.processing.times import clock
+
 from ..answering import Span
-from ..processing.times import clock
 
 PLAYER_ID = "player"
 MAX_BUTTONS = 300  # of a level; more would be too thin to click

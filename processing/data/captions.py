@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from ..times import to_seconds
 from .examples import Row, tidy
-from .times import to_seconds
 
 CAPTION_KEYS = ("caption", "polish_mplug", "mplug")  # the last two are VIDAL's
 MOMENTS_KEYS = ("scenes", "moments", "events")

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .containers import is_address
-from .messages import SOURCE_KEYS, Message
-from .questions import CHOICE_OPENING, LETTERS, Question
+from ..media.containers import is_address
+from ..messages import SOURCE_KEYS, Message
+from ..questions import CHOICE_OPENING, LETTERS, Question
 
 Row = Mapping[str, Any]
 

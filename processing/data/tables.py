@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..media.video import undecoded
 from .captions import MOMENTS_KEYS
 from .examples import Row, tidy
-from .video import undecoded
 
 VIDEO_COLUMNS = ("video", "file_name", "youtubeid")
 DELIMITERS = ",;\t|"

@@ -1,0 +1,1 @@
+"""Reads data sets: their files, rows, labels and captions."""

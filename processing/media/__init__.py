@@ -1,0 +1,1 @@
+"""Decodes whatever users call a video into upright pictures with real times."""
