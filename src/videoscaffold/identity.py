@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 SAMPLED_WEIGHTS = 64
+FRAMES_VERSION = 2  # raise it when the same file gives other frames, times or colours
 
 
 def digest(value: Any) -> str:
@@ -20,6 +21,10 @@ def stamp(path: Any) -> Any:
     files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
     states = ((file.name, file.stat()) for file in files if file.is_file())
     return digest([(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states])
+
+
+def versions() -> dict[str, Any]:
+    return {"frames": FRAMES_VERSION, **{name: version(name) for name in ("videoscaffold", "transformers", "av")}}
 
 
 def _weights_digest(model: Any) -> str:
@@ -42,5 +47,5 @@ def model_settings(qa: Any) -> dict[str, Any]:
         "fps": qa.fps,
         "generation": {name: repr(value) for name, value in qa._forward_params.items()},
         "config": model.config.settings,
-        "versions": {name: version(name) for name in ("videoscaffold", "transformers")},
+        "versions": versions(),
     }

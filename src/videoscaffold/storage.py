@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import os
-import tempfile
 from dataclasses import asdict
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -25,6 +24,7 @@ from videoscaffold.processing.subtitles import Line
 from videoscaffold.processing.times import Window
 
 from .asking import Turn
+from .caching import write_whole
 from .state import SourceFile, State
 
 FORMAT = "videoscaffold-stream"
@@ -162,14 +162,7 @@ def save(model: Any, state: State, path: str | os.PathLike[str]) -> None:
     tensors["probe"] = _probe(model)
     text = json.dumps(data, allow_nan=False)
     header = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "state": text, "sha256": _digest(text, tensors)}
-    file = _file_at(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as folder:
-        draft = Path(folder) / FILE_NAME
-        save_file(tensors, draft, header)
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(file)
+    write_whole(_file_at(path), lambda draft: save_file(tensors, draft, header))
 
 
 def load(model: Any, path: str | os.PathLike[str]) -> State:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from support import SAMPLE, scenes, write_video
 
-from videoscaffold.cli import cache, main
+from videoscaffold.caching import Cache
+from videoscaffold.cli import main
 from videoscaffold.processing import Video
 
 
@@ -69,10 +70,10 @@ def test_help_imports_no_torch(words):
 
 
 def test_a_file_is_watched_once_until_it_changes_and_the_cache_is_bounded(run, tmp_path, monkeypatch):
-    kept, watched, frames = tmp_path / "kept", [], Video.__iter__
-    kept.mkdir()
-    monkeypatch.setenv(cache.LIMIT_VARIABLE, "100")
-    monkeypatch.setattr(cache, "folder", lambda: kept)
+    monkeypatch.setenv("VIDEOSCAFFOLD_CACHE_MB", "100")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path)
+    cache, watched, frames = Cache("watched"), [], Video.__iter__
+    kept = cache.folder
     monkeypatch.setattr(Video, "__iter__", lambda video: watched.append(video) or frames(video))
     video = write_video(tmp_path / "a.mp4", scenes(3, 3), rate=1)
     assert (run("events", video), len(watched)) == (run("events", video), 1)
@@ -81,7 +82,7 @@ def test_a_file_is_watched_once_until_it_changes_and_the_cache_is_bounded(run, t
     assert len(run("events", video)[0]) == 3
 
     newest = max(kept.iterdir(), key=lambda file: file.stat().st_mtime_ns)
-    cache.trim(newest.stat().st_size)
+    cache.trim(1.1 * newest.stat().st_size)
     assert list(kept.iterdir()) == [newest]
     newest.write_bytes(b"damaged")
     assert len(run("events", video)[0]) == 3
