@@ -2,4 +2,3 @@
 # For several machines, add --num_machines, --machine_rank and --main_process_ip.
 distributed_type: MULTI_GPU
 num_processes: 2
-mixed_precision: bf16

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import cached_assets_path
 from peft import PeftModel
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
@@ -44,6 +43,12 @@ class VideoSFTConfig(SFTConfig):
         super().__post_init__()
 
 
+def _layer_classes(decoder: torch.nn.Module) -> set[str]:
+    stacks = (module for module in decoder.modules() if isinstance(module, torch.nn.ModuleList))
+    layers = max(stacks, key=lambda stack: sum(weights.numel() for weights in stack.parameters()))
+    return {type(layer).__name__ for layer in layers}
+
+
 class VideoSFTTrainer(SFTTrainer):
     """Takes `SFTTrainer`'s arguments, with a loaded model and its processor. Rows are as `VideoCollator` reads them."""
 
@@ -66,16 +71,27 @@ class VideoSFTTrainer(SFTTrainer):
         collator = VideoCollator(processing_class, args.max_length, max_skipped_videos=allowed)
         kwargs["data_collator"] = kwargs.get("data_collator") or collator
         kwargs["eval_dataset"] = undecoded(kwargs.get("eval_dataset"))
+        is_float16 = any(weights.dtype == torch.float16 for weights in model.parameters())
+        if is_float16:  # small gradients round to zero unless the loss is scaled
+            args.fp16, args.bf16, args.mixed_precision = True, False, "fp16"
         super().__init__(
             model, args, train_dataset=undecoded(train_dataset), processing_class=processing_class, **kwargs
         )
+        if is_float16 and self.accelerator.scaler is None and not self.is_deepspeed_enabled:
+            raise ValueError(
+                f"Training float16 weights needs loss scaling, which the device {args.device.type} lacks. Load the"
+                " model in float32 or bfloat16 (--dtype)."
+            )
+        for weights in self.model.parameters():
+            if args.fp16 and weights.requires_grad:
+                weights.data = weights.data.float()
 
         self.scaffold: Any = getattr(self.model, "get_base_model", lambda: self.model)()
         for name in NEW_MODULES:
             getattr(self.scaffold.model, name).float()
+        self.scaffold._no_split_modules = _layer_classes(self.scaffold.model.get_decoder())  # what FSDP wraps
         if getattr(args, "cache_videos", True) and self.scaffold.config.consolidate:
-            folder = getattr(args, "video_cache_dir", None) or cached_assets_path("videoscaffold", "training")
-            collator.cache = VideoCache(folder, self.scaffold)
+            collator.cache = VideoCache(getattr(args, "video_cache_dir", None), self.scaffold, args.mixed_precision)
         if isinstance(self.model, PeftModel):
             base = self.scaffold.name_or_path or getattr(self.scaffold.config.vlm_config, "text_model", "")
             if not base:
