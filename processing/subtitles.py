@@ -1,20 +1,16 @@
 """Reads subtitles, and finds lines by their words or their times."""
 
-import html
 import math
-import os
 import random
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-import pysubs2
-
+from .media.subtitles import Line
+from .media.subtitles import read_subtitles as read_subtitles
 from .times import clock
 
-MAX_FILE_BYTES = 8 << 20
 MAX_PROMPT_CHARACTERS = 1500
 NEAR_SECONDS = 3.0
 STEM_LENGTH = 5
@@ -25,37 +21,10 @@ STOP_WORDS = frozenset(
 )
 
 
-class Line(NamedTuple):
-    start_seconds: float
-    end_seconds: float
-    text: str
-
-
 class Heard(NamedTuple):
     line: Line
     shared_words: int
     coverage: float  # the share of the text's content words that the line holds
-
-
-def read_subtitles(path: str | os.PathLike[str]) -> list[Line]:
-    """The lines of an SRT or WebVTT file in order of time, without markup."""
-    file = Path(path).expanduser()
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"Cannot read {path}: subtitles may take at most {MAX_FILE_BYTES >> 20} MB.")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"Cannot read {path}: it is not UTF-8 text ({error}). Save it as UTF-8.") from error
-    if is_webvtt := text.lstrip().startswith("WEBVTT"):  # pysubs2 would take notes and cue names for speech
-        text = "\n\n".join(re.findall(r"^.*-->.*(?:\n.+)*", text, re.MULTILINE))
-    cues = pysubs2.SSAFile.from_string(text, "vtt" if is_webvtt else "srt")
-    lines = [
-        Line(cue.start / 1000, cue.end / 1000, " ".join(html.unescape(re.sub(r"<[\d:.]+>", "", cue.plaintext)).split()))
-        for cue in cues
-    ]
-    if not any(line.text for line in lines):
-        raise ValueError(f"Cannot read {path}: it holds no SRT or WebVTT lines.")
-    return sorted(line for line in lines if line.text)
 
 
 def _stems(text: str, length: int | None) -> set[str]:
