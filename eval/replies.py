@@ -14,7 +14,7 @@ _MARKUP = re.compile(r"[*_`$]|\\boxed|\\text|</?answer>")
 # "A" and "I" are words too, so they count only where no ordinary word follows.
 _LETTER = r"(?:[B-HJ-Z]|[AI](?! +(?!(?:is|because|as|since|and|or)\b)\w))(?![\w'\u2019-]|\.\w)"
 _LETTER_FORMS = (
-    rf"(?i:answer|choose|pick|select|go with)(?i: is| would be| must be)?\W*(?i:(?:option|choice) )?\W*({_LETTER})",
+    rf"(?i:answer|choose|pick|select|go with)(?i: is| would be| must be)?\W*+(?i:(?:option|choice) )?\W*+({_LETTER})",
     rf"^\W*(?i:(?:option|choice|sentence|caption) )?({_LETTER})(?![)\]]?(?: +(?:and|or) +|, *|/)\(?[B-HJ-Z]\b)",
     r"^\W*(?i:(?:the )?answer(?: is)?\W+)?([a-z])(?:[.):]|\W*$)",
     rf"(?i:option|choice|sentence|caption) ({_LETTER})",
@@ -23,7 +23,8 @@ _LETTER_FORMS = (
 )
 _TIME = rf"(?:{CLOCK}|\d+(?:\.\d+)?)"
 _SPAN = re.compile(
-    rf"({_TIME}) ?(?:s|secs?|seconds?)?[ ,]*(?:-|\u2013|,|to|until|and(?: ends)?(?: at)?|end(?:s at|:)) *({_TIME})",
+    rf"(?<!\d)({_TIME}) ?(?:s|secs?|seconds?)?[ ,]*"
+    rf"(?:-|\u2013|,|to|until|and(?: ends)?(?: at)?|end(?:s at|:)) *({_TIME})",
     re.IGNORECASE,
 )
 
@@ -31,6 +32,7 @@ _SPAN = re.compile(
 def normalise(text: str) -> str:
     """Lower case, numbers as digits, and neither punctuation nor articles."""
     words = re.findall(r"-?\d+(?:\.\d+)?(?!\w)|\w+", text.casefold().replace("'", "").replace("\u2019", ""))
+    words = [word.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", word) else word for word in words]
     return " ".join(_DIGITS.get(word, word) for word in [word for word in words if word not in ARTICLES] or words)
 
 

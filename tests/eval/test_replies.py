@@ -97,4 +97,5 @@ def test_counts_and_plain_text():
         None,
         None,
     ]
+    assert normalise("2.0") == normalise("two") != normalise("2.05")
     assert normalise("The two Dogs!") == normalise("2 dogs") != normalise("-2 dogs")
