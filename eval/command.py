@@ -44,8 +44,8 @@ def _suite(args: Namespace) -> Suite:
     suite = load_benchmark(args.benchmark, args.data, **options) if args.benchmark else load_data(args.data, **options)
     items = [item for item in suite.items if not (args.baseline and item.kind == "cuts")]
     if args.limit and args.limit < len(items):
-        return Suite(suite.name, items[: args.limit], f"{suite.protocol} Only the first {args.limit} items were run.")
-    return suite._replace(items=items)
+        suite = suite._replace(protocol=f"{suite.protocol} Only the first {args.limit} items were run.")
+    return suite._replace(items=items[: args.limit])
 
 
 def _variants(args: Namespace) -> dict[str, Record]:

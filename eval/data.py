@@ -1,20 +1,23 @@
 """Reads data in the training format as questions to score."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 from videoscaffold.processing.data.captions import MOMENTS_KEYS, Moment, is_captioned, read_captions
-from videoscaffold.processing.data.examples import Row, answer_to, is_chat, read_question, resolve, to_chat, video_of
+from videoscaffold.processing.data.cells import Row, as_list, as_text
+from videoscaffold.processing.data.examples import parts_of, read_question, to_chat, turns_of, video_of
+from videoscaffold.processing.data.labels import labelled
 from videoscaffold.processing.data.tables import read_table
+from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.media.video import source_key
-from videoscaffold.processing.messages import media_of, text_of
+from videoscaffold.processing.messages import Message, text_of
 from videoscaffold.processing.questions import Question
-from videoscaffold.processing.times import Window, window_between
 
 from .items import CAPTION_QUESTION, Item, Suite, item_of
 from .replies import parse_choice
@@ -23,31 +26,30 @@ TAG_KEYS = ("kind", "category")
 PROTOCOL = "Accuracy is the mean over all questions. A question with start or end sees no frame after its end."
 
 
-def _from_chat(row: Row, folder: Path) -> Iterator[Item]:
+def _from_chat(chat: Sequence[Message], video: Any) -> Iterator[Item]:
     """An item for each of the assistant's turns, with the turns before it as they stand in the data."""
-    chat, history = (
-        [message for message in to_chat(row, folder) if message["role"] != "system"],
-        list[tuple[str, str]](),
-    )
-    media = [found for message in chat for found in media_of(message)]
-    if len(media) != 1 or media[0][1] is None:
-        raise ValueError(f"it needs one video, and has {sum(source is not None for _, source in media)}")
-    video = [media[0][1]] if media[0][0] == "image" else media[0][1]
-    for asked, said in pairwise(chat):
-        if (asked["role"], said["role"]) == ("user", "assistant"):
-            question, text = Question.parse(text_of(asked)), text_of(said)
-            index = parse_choice(text, question.bare_options) if question.options else None
-            yield item_of(
-                video, question, answer_to(question, text) if index is None else index, history=tuple(history)
-            )
-            history.append((text_of(asked), text))
+    runs = groupby((turn for turn in chat if turn["role"] != "system"), lambda turn: turn["role"])
+    texts, history = [(role, "\n".join(map(text_of, turns)).strip()) for role, turns in runs], list[tuple[str, str]]()
+    for (role, asked), (_, said) in pairwise(texts):
+        if role == "user":
+            question = Question.parse(asked)
+            index = parse_choice(said, question.bare_options) if question.options else None
+            answers = labelled(asked, {}, [said])[1] if index is None else [index]
+            yield item_of(video, question, answers, history=tuple(history))
+            history.append((asked, said))
 
 
 def _from_row(row: Row, folder: Path) -> Iterator[Item]:
-    video, (start, end, *_) = video_of(row, folder), window_between(row.get("start"), row.get("end")) or Window()
-    tags, subtitles = tuple(str(row[key]) for key in TAG_KEYS if key in row), resolve(row.get("subtitles"), folder)
-    for item in _from_chat(row, folder) if is_chat(row) else [item_of(video, *read_question(row, video))]:
-        yield replace(item, start_seconds=start, end_seconds=end, tags=tags, subtitles=subtitles)
+    """What is shown is taken from the chat that training would get."""
+    chat = to_chat(row, folder)
+    media = [part for part in parts_of(chat, "video", "image") if part[part["type"]] is not None]
+    if len(media) != 1:
+        raise ValueError(f"it needs one video, and has {len(media)}")
+    (shown,), tags = media, tuple(as_text(tag) for key in TAG_KEYS for tag in as_list(row.get(key)))
+    video = shown["video"] if "video" in shown else [shown["image"]]
+    start, end = shown.get("start", 0.0), shown.get("end", math.inf)
+    for item in _from_chat(chat, video) if turns_of(row) else [item_of(video, *read_question(row, video))]:
+        yield replace(item, start_seconds=start, end_seconds=end, tags=tags, subtitles=shown.get("subtitles"))
 
 
 def _from_captions(video: Any, captions: Sequence[str], moments: Sequence[Moment], are_all: bool) -> Iterator[Item]:
@@ -75,10 +77,14 @@ def load_data(
     """
     table, items = read_table(source, [split] if split else ["test", "train"], video_folder), list[Item]()
     captioned: dict[Hashable, list[tuple[Any, list[str], list[Moment], bool]]] = defaultdict(list)
+    checked: set[str] = set()
 
     def read(_: int, row: Row) -> None:
         if not is_captioned(row):
-            items.extend(_from_row(row, table.folder))
+            for item in _from_row(row, table.folder):
+                if item.subtitles and item.subtitles not in checked and read_subtitles(item.subtitles):
+                    checked.add(item.subtitles)
+                items.append(item)
         elif (video := video_of(row, table.folder)) is None:
             raise ValueError("it has no 'video'")
         else:

@@ -63,15 +63,16 @@ class Item:
         return self.question + endings.get(self.kind, "")
 
 
-def item_of(video: Any, question: Question, answer: str | int, **fields: Any) -> Item:
-    """`answer` is an open answer, or the index of an option."""
-    if isinstance(answer, str):
-        return Item("open", video, question.stem, (answer,), **fields)
+def item_of(video: Any, question: Question, answers: Sequence[Any], **fields: Any) -> Item:
+    """`answers` are open answers, or indices of options."""
     options = tuple(option.strip() for option in question.bare_options)
-    return Item("choice", video, question.stem, (options[answer],), options, **fields)
+    rights = tuple(options[answer] if options else answer for answer in answers)
+    return Item("choice" if options else "open", video, question.stem, rights, options, **fields)
 
 
 class Suite(NamedTuple):
     name: str
     items: Sequence[Item]
     protocol: str  # how it is scored, in a sentence or two
+    bad_rows: Sequence[str] = ()  # the place and the fault of each row of the annotations that is left out
+    published_size: int | None = None  # how many questions the whole benchmark has

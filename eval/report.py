@@ -7,7 +7,7 @@ from .records import Record
 
 HEADLINES = ("accuracy", "bleu_4", "rouge_l", "cider", "r1_iou_0.5", "mean_iou", "boundary_f1")
 COUNTS = ("items", "missing", "failed", "unparsed")
-SHOWN_VIDEOS = 5
+SHOWN_FAULTS = 5
 SHOWN_GROUPS = 6
 
 
@@ -28,6 +28,13 @@ def _estimate(result: Record, name: str) -> Record:
     return {"value": result[name], "95% interval": "{:.3f} to {:.3f}".format(*result[f"{name}_interval"])}
 
 
+def _caveats(result: Record) -> list[str]:
+    lines = [*result.get("caveats", ()), *result.get("bad_rows", ())[:SHOWN_FAULTS]]
+    if videos := result["missing_videos"]:
+        lines.append(f"{len(videos)} videos are missing, such as: {', '.join(videos[:SHOWN_FAULTS])}")
+    return lines
+
+
 def describe(result: Record) -> str:
     rows = {name: _estimate(result, name) for name in result if f"{name}_interval" in result}
     for name, part in {
@@ -37,9 +44,9 @@ def describe(result: Record) -> str:
         if "right" in part:
             rows[name] = {**_estimate(part, "accuracy"), "right": f"{part['right']}/{part['count']}"}
     lines = [table(rows), "", ", ".join(f"{result[name]} {name}" for name in COUNTS) + ". All count in the scores."]
-    if videos := result["missing_videos"]:
-        lines.append(f"{len(videos)} videos are missing, such as: {', '.join(videos[:SHOWN_VIDEOS])}")
-    return "\n".join([*lines, *result["errors"], result["protocol"], f"Predictions: {result['output_dir']}"])
+    return "\n".join(
+        [*lines, *_caveats(result), *result["errors"], result["protocol"], f"Predictions: {result['output_dir']}"]
+    )
 
 
 def compare(results: Mapping[str, Record]) -> str:
@@ -52,4 +59,5 @@ def compare(results: Mapping[str, Record]) -> str:
         if len(groups := result.get("by_group", {})) <= SHOWN_GROUPS:
             row |= {group: f"{part['right']}/{part['count']}" for group, part in groups.items()}
         rows[name] = row | {count: result[count] for count in COUNTS[1:] if any(r[count] for r in results.values())}
-    return table(rows)
+    caveats = dict.fromkeys(line for result in results.values() for line in _caveats(result))
+    return "\n".join([table(rows), "", *caveats]).rstrip()

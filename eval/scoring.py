@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from .intervals import proportion
 from .items import Item, Suite
-from .metrics import Accuracy, BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
+from .metrics import BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
 from .records import Record
-from .replies import parse_count, parse_spans
+from .replies import parse_choice, parse_count, parse_spans
 
 SHOWN_ERRORS = 5
 
@@ -22,8 +22,9 @@ def _mark(kind: str, items: Sequence[Item], replies: Sequence[Any], judge: Judge
     """The result of the metric that this kind of item has."""
     answers = [item.answers for item in items]
     if kind == "choice":
-        options = [item.options for item in items]
-        return Accuracy().compute(predictions=replies, references=[rights[0] for rights in answers], options=options)
+        chosen = ((item, parse_choice(reply, item.options)) for item, reply in zip(items, replies, strict=True))
+        verdicts = [None if index is None else item.options[index] in item.answers for item, index in chosen]
+        return {"verdicts": verdicts, "unparsed": verdicts.count(None)}
     if kind == "caption":
         return Captioning().compute(predictions=replies, references=answers)
     if kind == "cuts":
@@ -67,6 +68,19 @@ def _accuracies(marked: Sequence[Marked]) -> Record:
     return {**accuracy(marked), "by_group": {name: accuracy(parts[name]) for name in sorted(parts)}}
 
 
+def _caveats(suite: Suite, records: Sequence[Record]) -> Iterator[str]:
+    """Why the scores are not those of the whole suite."""
+    if missing := [item for item, record in zip(suite.items, records, strict=True) if record.get("is_missing")]:
+        tasks = ", ".join(sorted({group for item in missing for group in item.groups[-1:]}))
+        where = f" (in {tasks})" if tasks else ""
+        yield f"{len(missing)} of {len(records)} items{where} lack their video and count as wrong."
+    if suite.bad_rows:
+        yield f"Bad rows of the annotations are left out: {len(suite.bad_rows)}."
+    size = len({item.alert or index for index, item in enumerate(suite.items)})
+    if suite.published_size not in (None, size):
+        yield f"The scores are over {size} questions, and the published benchmark has {suite.published_size}."
+
+
 def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -> Record:
     """The metrics of each kind of item in the suite. An item that failed or has no answer counts as wrong."""
     kinds: dict[str, list[tuple[Item, Any]]] = defaultdict(list)
@@ -94,4 +108,6 @@ def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -
         "missing_videos": sorted({record["video"] for record in missing}),
         "failed": len(failed) - len(missing),
         "errors": list(dict.fromkeys(r["error"] for r in failed if not r["is_missing"]))[:SHOWN_ERRORS],
+        "bad_rows": list(suite.bad_rows),
+        "caveats": list(_caveats(suite, records)),
     }

@@ -8,9 +8,11 @@ from datasets import Dataset
 
 from videoscaffold.processing import Video
 from videoscaffold.processing.data.captions import is_captioned, read_captions
-from videoscaffold.processing.data.examples import Row, exchange, tidy, to_chat, video_of
+from videoscaffold.processing.data.cells import Row, tidy
+from videoscaffold.processing.data.examples import exchange, parts_of, to_chat, video_of
 from videoscaffold.processing.data.tables import Table, read_table
 from videoscaffold.processing.media.stills import read_picture
+from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.media.video import source_key
 from videoscaffold.processing.messages import media_of
 
@@ -38,6 +40,8 @@ def _check(kind: str, source: Any) -> None:
         raise ValueError("it has no 'video'")
     if kind == "image":
         read_picture(source)
+    elif kind == "subtitles":
+        read_subtitles(source)
     else:
         Video(source).check()
 
@@ -72,10 +76,12 @@ def load_examples(
             known.captions.extend(captions)
             known.moments.extend(moments)
         else:
-            media = [found for message in to_chat(row, table.folder) for found in media_of(message)]
+            chat = to_chat(row, table.folder)
+            media = [found for message in chat for found in media_of(message)]
+            media += [("subtitles", part["subtitles"]) for part in parts_of(chat, "video") if "subtitles" in part]
             tasks.append(Task(index, "", "", ""))
         for kind, item in media:
-            if (key := source_key(item)) not in checked:
+            if (key := (kind, source_key(item))) not in checked:
                 _check(kind, item)
                 checked.add(key)
 

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Hub(NamedTuple):
     configs: Sequence[str | None] = (None,)
     split: str = "test"
     has_videos: bool = True
+    revision: str | None = None
 
 
 class Part(NamedTuple):
@@ -28,9 +30,21 @@ class Part(NamedTuple):
     data: Any  # as the file has it: JSON, a table's rows or a text's lines
     split: str | None
 
-    @property
-    def stem(self) -> str:
-        return self.name.rpartition("/")[2]
+
+Parts = Sequence[Part]
+Row = dict[str, Any]
+
+
+def rows_of(parts: Parts) -> Iterator[Row]:
+    """The rows of lists, and of dicts keyed by an id, which becomes the row's "key".
+
+    Each gets its "part", its "stem" and its "place". One that is no dict, such as a line of text, becomes "value".
+    """
+    for part in parts:
+        stem, is_keyed = part.name.rpartition("/")[2], isinstance(part.data, dict)
+        for key, row in part.data.items() if is_keyed else enumerate(part.data, 1):
+            fields = ({"key": key} if is_keyed else {}) | (row if isinstance(row, dict) else {"value": row})
+            yield fields | {"part": part, "stem": stem, "place": f"{part.name}, row {key}"}
 
 
 def _content(file: Path) -> Any:
@@ -49,12 +63,13 @@ def from_files(path: Path, layouts: Sequence[str], split: str | None) -> list[Pa
     """The one file, or a folder's files in the first of the layouts that it has, so no question counts twice."""
     if not path.exists():
         raise FileNotFoundError(f"Cannot read {path}: there is no such file or folder.")
+    layouts = [re.sub("test|val", split, layout) for layout in layouts] if split else layouts
     found = (sorted(file for pattern in layout.split() for file in path.rglob(pattern)) for layout in layouts)
     files = [path] if path.is_file() else next(filter(None, found), None)
     if not files:
         raise FileNotFoundError(f"{path} holds no annotation file. Looked for: {', '.join(layouts)}.")
     parts = []
-    for file in files:
+    for file in {(file.name, file.read_bytes()): file for file in files}.values():  # copies count once
         try:
             parts.append(Part(f"{file.resolve().parent.name}/{file.stem}", _content(file), split))
         except ValueError as error:
@@ -63,7 +78,8 @@ def from_files(path: Path, layouts: Sequence[str], split: str | None) -> list[Pa
 
 
 def from_hub(hub: Hub, split: str | None) -> list[Part]:
-    tables = (undecoded(load_dataset(hub.repository, config, split=split or hub.split)) for config in hub.configs)
+    options = {"split": split or hub.split, "revision": hub.revision}
+    tables = (undecoded(load_dataset(hub.repository, config, **options)) for config in hub.configs)
     return [Part(config or "", table.to_list(), None) for config, table in zip(hub.configs, tables, strict=True)]
 
 
@@ -71,6 +87,6 @@ def hub_videos(hub: Hub) -> list[Path]:
     """The dataset's folder and its unpacked archives, all in the Hugging Face cache."""
     if not hub.has_videos:
         raise ValueError(f"{hub.repository} holds annotations only. Download the videos, and pass --video_folder.")
-    folder = Path(snapshot_download(hub.repository, repo_type="dataset"))
+    folder = Path(snapshot_download(hub.repository, repo_type="dataset", revision=hub.revision))
     archives = [str(file) for pattern in ARCHIVES for file in sorted(folder.rglob(pattern))]
     return [folder, *map(Path, DownloadManager().extract(archives) if archives else ())]

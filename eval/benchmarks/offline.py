@@ -1,4 +1,4 @@
-"""Reads the annotations of benchmarks that show a whole video, in their own layouts and in the usual conversions."""
+"""Reads the rows of benchmarks that show a whole video, in their own layouts and in the usual conversions."""
 
 import math
 import re
@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from videoscaffold.processing.data.examples import answer_to
-from videoscaffold.processing.questions import Question
+from videoscaffold.processing.data.labels import choice_of, labelled, without_labels
+from videoscaffold.processing.questions import LETTERS, Question
 
 from ..items import CAPTION_QUESTION, YES_NO, Item, item_of
-from .annotations import Part
-
-Parts = Sequence[Part]
+from .annotations import Parts, Row, rows_of
 
 BREAKFAST_NAMES = {"cereals": "cereal", "friedegg": "fried egg", "scrambledegg": "scrambled egg", "salat": "salad"}
 LVU_QUESTIONS = {
@@ -48,151 +46,152 @@ MVBENCH_TASKS = {task: folder for folder, tasks in MVBENCH_FOLDERS.items() for t
 TEMPCOMPASS_TYPES = ("multi-choice", "yes_no", "caption_matching", "captioning")
 
 
-def rows_of(parts: Parts) -> Iterator[dict[str, Any]]:
-    """The rows of lists, and of dicts keyed by an id, which becomes the row's "key"."""
-    for part in parts:
-        if isinstance(part.data, dict):
-            yield from ({"key": key, **row} for key, row in part.data.items())
-        else:
-            yield from part.data
-
-
 def choice(video: str, text: str, options: Sequence[str] | None, answer: str, **fields: Any) -> Item:
     """`answer` is an option's text or else its letter. Without `options`, they stand in the text."""
-    question = Question(text.strip(), tuple(map(str, options))) if options else Question.parse(text)
-    if not question.options:
-        raise ValueError(f"there are no options in {text!r}")
-    texts = [option.strip() for option in question.options]  # some repeat an option, or have letters for options
-    return item_of(
-        video,
-        question,
-        texts.index(answer.strip()) if answer.strip() in texts else answer_to(question, answer),
-        **fields,
-    )
+    if not options:
+        if not (item := item_of(video, *labelled(text, {}, answer), **fields)).options:
+            raise ValueError(f"there are no options in {text!r}")
+        return item
+    given = {letter: str(option).strip() for letter, option in zip(LETTERS, options, strict=False)}
+    bare, answer = without_labels(given), str(answer).strip()
+    names = list(given.values()) if bare == given else list(bare)  # some options are letters themselves
+    index = names.index(answer) if answer in names else choice_of(answer, bare)
+    return item_of(video, Question(text.strip(), tuple(bare.values())), [index], **fields)
 
 
 def _asked(text: str) -> str:
     return f"{text.strip().rstrip('?')}?"
 
 
-def open_qa(parts: Parts) -> Iterator[Item]:
+def open_qa(row: Row) -> Iterator[Item]:
+    video = row.get("video") or (f"video{row['video_id']}" if "category_id" in row else f"vid{row['video_id']}")
+    question = _asked(row["question"])
+    yield Item("word", video, question, (row["answer"].strip(),), tags=(row.get("answer_type") or question.split()[0],))
+
+
+def activitynet_rows(parts: Parts) -> Iterator[Row]:
+    joined: dict[str, Row] = defaultdict(dict)
     for row in rows_of(parts):
-        video = row.get("video") or (f"video{row['video_id']}" if "category_id" in row else f"vid{row['video_id']}")
-        question = _asked(row["question"])
-        yield Item("word", video, question, (row["answer"],), tags=(row.get("answer_type") or question.split()[0],))
+        joined[row.get("question_id") or row["place"]] |= row
+    yield from joined.values()
 
 
-def activitynet_qa(parts: Parts) -> Iterator[Item]:
-    joined: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in rows_of(parts):
-        joined[row["question_id"]] |= row
-    for row in joined.values():
-        question, tag = f"{_asked(row['question'])} Answer in a word or two.", row.get("type", row.get("answer_type"))
-        yield Item("open", row.get("video_name") or row["video"], question, (row["answer"],), tags=(f"type {tag}",))
+def activitynet_qa(row: Row) -> Iterator[Item]:
+    question, tag = f"{_asked(row['question'])} Answer in a word or two.", row.get("type", row.get("answer_type"))
+    yield Item("open", row.get("video_name") or row["video"], question, (row["answer"].strip(),), tags=(f"type {tag}",))
 
 
-def captions(parts: Parts) -> Iterator[Item]:
+def caption_rows(parts: Parts) -> Iterator[Row]:
     """MA-LMM ships each caption twice, in two layouts, so only the first file is read."""
-    data, references = parts[0].data, defaultdict(list)
+    data = parts[0].data
     listed = isinstance(data, dict) and (data.get("annotations") or data.get("sentences"))
-    for row in listed or rows_of(parts[:1]):
-        references[row.get("video") or row.get("image_id") or row["video_id"]].append(row["caption"])
+    return rows_of([parts[0]._replace(data=listed or data)])
+
+
+def caption(row: Row) -> Iterator[Item]:
+    video = row.get("video") or row.get("image_id") or row["video_id"]
+    yield Item("caption", video, CAPTION_QUESTION, (row["caption"].strip(),))
+
+
+def by_video(items: Sequence[Item]) -> Iterator[Item]:
+    references: dict[str, list[str]] = defaultdict(list)
+    for item in items:
+        references[item.video] += item.answers
     return (Item("caption", video, CAPTION_QUESTION, tuple(texts)) for video, texts in references.items())
 
 
-def _classes(labelled: Sequence[tuple[str, str]], question: str, **fields: Any) -> Iterator[Item]:
-    """The options are the classes that the annotations hold."""
-    options = tuple(sorted({label for _, label in labelled}))
-    return (Item("choice", video, question, (label,), options, **fields) for video, label in labelled)
+def among_classes(items: Sequence[Item]) -> Iterator[Item]:
+    """The options are the classes that a task's annotations hold. An item without a video only lends its class."""
+    tasks = dict.fromkeys(item.groups for item in items)
+    classes = {task: tuple(sorted({item.answers[0] for item in items if item.groups == task})) for task in tasks}
+    return (replace(item, options=classes[item.groups]) for item in items if item.video)
 
 
-def breakfast(parts: Parts) -> Iterator[Item]:
-    named = [(row.get("file_name") or row["key"], row.get("action") or row["class_name"]) for row in rows_of(parts)]
-    labelled = [(video, BREAKFAST_NAMES.get(label, label)) for video, label in named]
-    return _classes(labelled, "What is being prepared for breakfast?")
+def breakfast(row: Row) -> Iterator[Item]:
+    video, label = row.get("file_name") or row["key"], row.get("action") or row["class_name"]
+    yield Item("choice", video, "What is being prepared for breakfast?", (BREAKFAST_NAMES.get(label) or label.strip(),))
 
 
-def coin(parts: Parts) -> Iterator[Item]:
-    rows = list(rows_of([part._replace(data=part.data.get("database", part.data)) for part in parts]))
-    words = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
-    labelled = [(row["key"], " ".join(re.findall(words, row.get("class") or row["target"])).lower()) for row in rows]
-    items, split = _classes(labelled, "Which task does this video show?"), parts[0].split or "test"
-    return (item for item, row in zip(items, rows, strict=True) if row.get("subset", split).startswith(split))
+def coin_rows(parts: Parts) -> Iterator[Row]:
+    return rows_of([part._replace(data=part.data.get("database", part.data)) for part in parts])
 
 
-def lvu(parts: Parts) -> Iterator[Item]:
+def coin(row: Row) -> Iterator[Item]:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", row.get("class") or row["target"])
+    split = row["part"].split or "test"
+    video = row["key"] if row.get("subset", split).startswith(split) else None
+    yield Item("choice", video, "Which task does this video show?", (" ".join(words).lower(),))
+
+
+def lvu(row: Row) -> Iterator[Item]:
     for task, question in LVU_QUESTIONS.items():
-        labelled = []
-        for part in parts:
-            if isinstance(part.data, dict):
-                labelled += [(video, str(row[task])) for video, row in part.data.items() if task in row]
-            elif re.search(rf"(^|/){task}[/_]", part.name):
-                labelled += [(row["youtube_id"], row["class_name"]) for row in part.data]
-        yield from _classes(labelled, question, groups=(task,))
+        if "key" in row and task in row:
+            yield Item("choice", row["key"], question, (str(row[task]),), groups=(task,))
+        elif "key" not in row and re.search(rf"(^|/){task}[/_]", row["part"].name):
+            yield Item("choice", row["youtube_id"].strip(), question, (row["class_name"],), groups=(task,))
 
 
-def mvbench(parts: Parts) -> Iterator[Item]:
+def mvbench(row: Row) -> Iterator[Item]:
+    start, end = sorted((row.get("start") or 0.0, row.get("end") or math.inf))
+    fields = {"start_seconds": start, "end_seconds": end, "source_fps": row.get("fps"), "groups": (row["stem"],)}
+    video = f"{MVBENCH_TASKS[row['stem']]}/{row['video']}"
+    yield choice(video, row["question"], row["candidates"], row["answer"], **fields)
+
+
+def tempcompass_rows(parts: Parts) -> Iterator[Row]:
     for part in parts:
-        for row in part.data:
-            start, end = sorted((row.get("start") or 0.0, row.get("end") or math.inf))
-            fields = {"start_seconds": start, "end_seconds": end, "source_fps": row.get("fps"), "groups": (part.stem,)}
-            video = f"{MVBENCH_TASKS[part.stem]}/{row['video']}"
-            yield choice(video, row["question"], row["candidates"], row["answer"], **fields)
-
-
-def _tempcompass_item(kind: str, video: str, text: str, answer: str) -> Item:
-    if kind == "yes_no":
-        return Item("choice", video, text, (answer,), YES_NO)
-    if kind == "captioning":
-        return Item("judged", video, text, (f"a caption that shows: {answer.partition('. ')[2] or answer}",))
-    stem, *lines = (line.strip() for line in text.strip().split("\n"))
-    label = r"^(?:[A-Z]\.|(?:Option|Sentence|Caption) \w:) *"
-    return choice(video, stem, [re.sub(label, "", line) for line in lines], re.sub(label, "", answer.strip()))
-
-
-def tempcompass(parts: Parts) -> Iterator[Item]:
-    for part in parts:
-        kind, rows = next(kind for kind in (*TEMPCOMPASS_TYPES, None) if not kind or kind in part.name), part.data
-        if kind is None:
-            raise ValueError(f"the name {part.name} must hold one of {', '.join(TEMPCOMPASS_TYPES)}")
-        if isinstance(rows, dict):
+        if isinstance(rows := part.data, dict):
             rows = [{"video_id": v, "dim": d, **row} for v, dims in rows.items() for d in dims for row in dims[d]]
-        for row in rows:
-            item = _tempcompass_item(kind, row["video_id"], row["question"], row["answer"])
-            yield replace(item, tags=(kind, row["dim"]))
+        yield from rows_of([part._replace(data=rows)])
 
 
-def video_mme(parts: Parts, subtitled: bool = False) -> Iterator[Item]:
-    for row in rows_of(parts):
-        fields = {"tags": (row["duration"], row["task_type"]), "subtitles": row["videoID"] if subtitled else None}
-        yield choice(row["videoID"], row["question"], row["options"], row["answer"], **fields)
+def tempcompass(row: Row, judged: bool = False) -> Iterator[Item]:
+    name = row["part"].name
+    if (kind := max(TEMPCOMPASS_TYPES, key=name.rfind)) not in name:
+        raise ValueError(f"the name {name} must hold one of {', '.join(TEMPCOMPASS_TYPES)}")
+    video, text, answer, tags = row["video_id"], row["question"], row["answer"], (kind, row["dim"])
+    if (kind == "captioning") != judged:
+        return
+    if kind == "yes_no":
+        yield Item("choice", video, text, (YES_NO[choice_of(answer, YES_NO)],), YES_NO, tags=tags)
+    elif judged:
+        yield Item("judged", video, text, (f"a caption that shows: {answer.partition('. ')[2] or answer}",), tags=tags)
+    else:
+        stem, *lines = (line.strip() for line in text.strip().split("\n"))
+        label = r"^(?:[A-Z]\.|(?:Option|Sentence|Caption) \w:) *"
+        yield choice(video, stem, [re.sub(label, "", x) for x in lines], re.sub(label, "", answer.strip()), tags=tags)
 
 
-def mlvu(parts: Parts) -> Iterator[Item]:
-    for part in parts:
-        for row in part.data:
-            video, task = row.get("video") or row["video_name"], row.get("question_type") or row["task_type"]
-            if row.get("candidates") or "video_name" in row:
-                options = None if "video_name" in row else row["candidates"]
-                yield choice(f"{part.stem}/{video}", row["question"], options, row["answer"], groups=(task,))
-            else:
-                yield Item("judged", f"{part.stem}/{video}", row["question"], (row["answer"],), groups=(task,))
+def video_mme(row: Row, subtitled: bool = False) -> Iterator[Item]:
+    fields = {"tags": (row["duration"], row["task_type"]), "subtitles": row["videoID"] if subtitled else None}
+    yield choice(row["videoID"], row["question"], row["options"], row["answer"], **fields)
 
 
-def lvbench(parts: Parts) -> Iterator[Item]:
-    for entry in rows_of(parts):
-        for row in entry.get("qa") or [entry]:
-            video, tags = entry.get("key") or row.get("video_path") or row["video"], row.get("question_type") or ()
-            options, answer = row.get("candidates") or row.get("options"), row["answer"]
-            yield choice(
-                video, row["question"], options, answer, tags=(tags,) if isinstance(tags, str) else tuple(tags)
-            )
+def mlvu(row: Row, judged: bool = False) -> Iterator[Item]:
+    video, task = f"{row['stem']}/{row.get('video') or row['video_name']}", row.get("question_type") or row["task_type"]
+    is_choice = bool(row.get("candidates") or "video_name" in row)
+    if is_choice and not judged:
+        options = None if "video_name" in row else row["candidates"]
+        yield choice(video, row["question"], options, row["answer"], groups=(task,))
+    elif judged and not is_choice:
+        yield Item("judged", video, row["question"], (row["answer"],), groups=(task,))
 
 
-def charades_sta(parts: Parts) -> Iterator[Item]:
-    for row in rows_of(parts):
-        if isinstance(row, str):
-            video, *times = row.partition("##")[0].split()
-            row = {"video": video, "timestamp": times, "caption": row.partition("##")[2]}
-        start, end = map(float, row["timestamp"])
-        yield Item("grounding", row["video"], row["caption"].strip().rstrip("."), ((start, end),))
+def lvbench_rows(parts: Parts) -> Iterator[Row]:
+    return (entry | row for entry in rows_of(parts) for row in entry.get("qa") or [{}])
+
+
+def lvbench(row: Row) -> Iterator[Item]:
+    video, tags = row.get("key") or row.get("video_path") or row["video"], row.get("question_type") or ()
+    options, tags = row.get("candidates") or row.get("options"), (tags,) if isinstance(tags, str) else tuple(tags)
+    yield choice(video, row["question"], options, row["answer"], tags=tags)
+
+
+def charades_sta(row: Row) -> Iterator[Item]:
+    if "value" in row:
+        head, text = row["value"].split("##", 1)
+        row = {"video": head.split()[0], "timestamp": head.split()[1:], "caption": text}
+    start, end = map(float, row["timestamp"])
+    if not start < end:
+        raise ValueError(f"its span ends at {end}, and starts at {start}")
+    yield Item("grounding", row["video"], row["caption"].strip().rstrip("."), ((start, end),))

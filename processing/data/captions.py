@@ -1,12 +1,13 @@
 """Reads a data row's captions: of the whole video, and of timed parts."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
-from ..times import to_seconds
-from .examples import Row, tidy
+from .cells import Row, as_list, as_text, tidy, unpacked
+from .examples import viewing_of
 
-CAPTION_KEYS = ("caption", "polish_mplug", "mplug")  # the last two are VIDAL's
+CAPTION_KEYS = ("caption", "captions", "polish_mplug", "mplug")  # the last two are VIDAL's
 MOMENTS_KEYS = ("scenes", "moments", "events")
 
 
@@ -25,15 +26,14 @@ def is_captioned(row: Row) -> bool:
 def read_captions(row: Row) -> tuple[list[str], list[Moment]]:
     """A row's captions of the whole video, and its timed ones. InternVid's columns are read too."""
     captions, moments = [], []
-    for item in (row, *(tidy(item) for key in MOMENTS_KEYS for item in row.get(key, ()))):
-        caption = next((" ".join(str(item[key]).split()) for key in CAPTION_KEYS if key in item), "")
-        start, end = (item.get(edge, item.get(f"{edge}_timestamp")) for edge in ("start", "end"))
+    for item in (row, *(tidy(item) for key in MOMENTS_KEYS for item in unpacked(row.get(key, ())))):
+        cell = next((item[key] for key in CAPTION_KEYS if key in item), None)
+        texts, span = [" ".join(as_text(text).split()) for text in as_list(cell)], viewing_of(item, Path())
+        start, end = span.get("start"), span.get("end")
         if item is row and start is None and end is None:
-            captions += [caption] if caption else []
-        elif not caption or start is None or end is None or not 0 <= to_seconds(start) < to_seconds(end) < math.inf:
-            raise ValueError(
-                f"a timed caption needs a caption and 0 <= start < end, got {caption!r}, {start!r}, {end!r}"
-            )
+            captions += texts
+        elif not texts or start is None or end is None or end == math.inf:
+            raise ValueError(f"a timed caption needs a caption, a start and an end, got {cell!r}, {start!r}, {end!r}")
         else:
-            moments.append(Moment(to_seconds(start), to_seconds(end), caption.rstrip(".")))
+            moments += [Moment(start, end, text.rstrip(".")) for text in texts]
     return captions, moments

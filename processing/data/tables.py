@@ -4,16 +4,18 @@ import csv
 import io
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..media.video import undecoded
 from .captions import MOMENTS_KEYS
-from .examples import Row, tidy
+from .cells import Row, tidy
 
 VIDEO_COLUMNS = ("video", "file_name", "youtubeid")
 DELIMITERS = ",;\t|"
+NAN = ("nan", "NaN")
 MAX_REPORTED = 20
 
 
@@ -56,10 +58,12 @@ def _json(text: str, name: str) -> tuple[list[Any], list[int] | None]:
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
+        if error.msg == "Extra data" or not text.strip():
             return _jsonl(text, name)
         raise ValueError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    if isinstance(data, dict) and all(isinstance(row, dict) and "folder" in row for row in data.values()):  # VIDAL
+    if (
+        isinstance(data, dict) and data and all(isinstance(row, dict) and "folder" in row for row in data.values())
+    ):  # VIDAL
         return [{"video": f"{row['folder']}/{key}.mp4", **row} for key, row in data.items()], None
     return data if isinstance(data, list) else [data], None
 
@@ -80,19 +84,19 @@ def _csv(text: str, name: str) -> tuple[list[Any], list[int]]:
                         raise csv.Error(
                             f"{len(cells)} values for {len(header)} columns; quote those with {delimiter!r}"
                         )
-                    rows.append({key: cell for key, cell in zip(header, cells, strict=False) if cell})
+                    rows.append({key: cell for key, cell in zip(header, cells, strict=False) if cell not in NAN})
                     lines.append(reader.line_num)
         except csv.Error as error:
             if header:
                 raise ValueError(f"{name}, line {reader.line_num}: {error}.") from None
-        if repeated := [column for column in header if column and header.count(column) > 1]:
+        if repeated := [column for column, count in Counter(header).items() if column and count > 1]:
             raise ValueError(f"{name}: the column {repeated[0]!r} stands twice in the header.")
         if header:
             return rows, lines
     raise ValueError(f"{name}: no header row with a 'video' column.")
 
 
-PARSERS = {".jsonl": _jsonl, ".json": _json, ".csv": _csv, ".tsv": _csv}
+PARSERS = {".jsonl": _json, ".json": _json, ".csv": _csv, ".tsv": _csv}
 
 
 def _unnested(row: Any) -> Iterator[Any]:

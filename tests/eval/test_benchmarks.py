@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from datasets import Dataset
 
-from videoscaffold.eval import load_benchmark, score
+from videoscaffold.eval import load_benchmark, report, score
 from videoscaffold.eval.benchmarks import annotations, catalogue
 
 PETS, LETTERED = ["a cat", "a dog"], ["A. a cat", "B. a dog"]
@@ -136,6 +136,96 @@ def test_a_local_copy_is_read_and_its_videos_are_found(tmp_path, name, file, con
     assert item.subtitles == (str(subtitles) if "subtitles" in name else None)
 
 
+@pytest.mark.parametrize(("name", "file", "content", "expected"), CASES, ids=[case[0] for case in CASES])
+def test_a_bad_row_and_a_second_copy_change_no_question(tmp_path, name, file, content, expected):
+    write(tmp_path, "v.srt", "")
+    write(tmp_path, file, content)
+    good = load_benchmark(name, tmp_path).items
+    if isinstance(content, str):
+        content += "\n7\n"
+    elif isinstance(content, list):
+        content = [*content, dict.fromkeys(content[0]) if file.endswith("parquet") else {}]
+    elif key := next((key for key in ("annotations", "database") if key in content), None):
+        content = {key: [*content[key], {}] if key == "annotations" else {**content[key], "bad": {}}}
+    else:
+        content = {**content, "bad": {"d": [{}]}}
+    for folder in (tmp_path, tmp_path / "copy"):
+        write(folder, file, content)
+    suite = load_benchmark(name, tmp_path)
+    assert suite.items == good
+    assert len(suite.bad_rows) == (0 if (name, file) == ("lvu", "test.json") else 1)  # there, a video of no task
+
+
+def test_every_report_says_what_the_score_lacks(tmp_path):
+    row = {**ASKED, "video": "v.mp4", "candidates": PETS, "answer": "a dog"}
+    suite = load_benchmark("mvbench", write(tmp_path, "fine_grained_pose.json", [row, {**row, "answer": "a fox"}, row]))
+    result = score(suite, [{"reply": "B"}, {"error": "gone", "is_missing": True, "video": "v.mp4"}])
+    result |= {"protocol": "", "output_dir": ""}
+    assert result["accuracy"] == 0.5
+    for text in (report.describe(result), report.compare({"a": result, "b": result}), json.dumps(result)):
+        assert text.count("1 of 2 items (in fine_grained_pose) lack their video") == 1
+        assert "fine_grained_pose, row 2: the answer 'a fox'" in text
+        assert "over 2 questions, and the published benchmark has 4000" in text
+
+
+def test_mvbench_is_read_from_the_revision_that_has_its_videos(tmp_path, monkeypatch):
+    rows, asked = Dataset.from_list([{**ASKED, "video": "v.mp4", "candidates": PETS, "answer": "a dog"}]), set()
+    monkeypatch.setattr(annotations, "load_dataset", lambda *_, split, revision: asked.add(revision) or rows)
+    monkeypatch.setattr(
+        annotations, "snapshot_download", lambda _, repo_type, revision: asked.add(revision) or tmp_path
+    )
+    assert (len(load_benchmark("mvbench").items), asked) == (20, {"video"})
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "variant", "row"),
+    [
+        ("streamingbench", "questions_real", "_stream", {"video_path": "v.mp4", "questions": [LIVE]}),
+        ("lvbench", "lvbench_clean", "_sport", {"video": "v", "question": TYPED, "answer": "B"}),
+    ],
+)
+def test_variants_beside_the_annotations_are_not_counted(tmp_path, name, file, variant, row):
+    write(tmp_path, f"{file}.json", [row, row])
+    write(tmp_path, f"{file}{variant}.json", [row])
+    assert len(load_benchmark(name, tmp_path).items) == 2
+
+
+def test_a_split_chooses_the_local_file(tmp_path):
+    for split in ("test", "val"):
+        write(tmp_path, f"qa_{split}.json", [{**ASKED, "answer": split, "video": "v"}])
+    assert [load_benchmark("msvd-qa", tmp_path, split=s).items[0].answers for s in (None, "val")] == [
+        ("test",),
+        ("val",),
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["A. Ann", "who sings", "B. Bob", "C. Cy", "D. Di"],
+        ["A. Ann, who sings", "C. Cy", "B. Bob", "D. Di"],
+        ["A. A.Ann, who sings", "B. B.Bob", "C.Cy", "D. Di"],
+    ],
+)
+def test_streamingbench_s_letters_name_the_options_that_carry_them(tmp_path, options):
+    file = write(tmp_path, "questions_omni.json", [{"video_path": "v", "questions": [{**LIVE, "options": options}]}])
+    (item,) = load_benchmark("streamingbench", file).items
+    assert (item.options, item.answers) == (("Ann, who sings", "Bob", "Cy", "Di"), ("Bob",))
+
+
+def test_options_that_are_letters_themselves(tmp_path):
+    lettered = write(tmp_path, "a.json", [{**MME, "options": ["A. B", "B. A"]}])
+    plain = write(tmp_path, "character_order.json", [{**MME, "video": "v", "candidates": ["B", "A"]}])
+    assert load_benchmark("video-mme", lettered).items[0].answers == ("A",)
+    assert load_benchmark("mvbench", plain).items[0].answers == ("B",)
+
+
+def test_an_ovo_row_whose_answer_contradicts_its_index_is_bad(tmp_path):
+    row = {**ASKED, "task": "EPM", "video": "v", "realtime": 3, "options": PETS, "answer": "a dog", "gt": 1}
+    suite = load_benchmark("ovo-bench", write(tmp_path, "ovo.json", [row, {**row, "gt": 0}]))
+    assert (len(suite.items), "row 2: its answer is 'a dog'" in suite.bad_rows[0]) == (1, True)
+
+
 def test_every_benchmark_has_a_case():
     assert {case[0] for case in CASES} == set(catalogue.BENCHMARKS)
 
@@ -161,7 +251,7 @@ def test_a_hub_dataset_s_rows_and_archives_are_read(tmp_path, monkeypatch):
         "video-mme",
         catalogue.BENCHMARKS["video-mme"]._replace(hub=annotations.Hub(str(tmp_path))),
     )
-    monkeypatch.setattr(annotations, "snapshot_download", lambda name, repo_type: name)
+    monkeypatch.setattr(annotations, "snapshot_download", lambda name, **options: name)
     (item,) = load_benchmark("Video-MME").items
     with open(item.video) as video:  # noqa: PTH123
         assert (video.read(), item.answers) == ("x", ("a dog",))

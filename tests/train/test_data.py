@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from videoscaffold.eval import load_data
 from videoscaffold.processing.data.captions import Moment
-from videoscaffold.processing.data.examples import choice_of, exchange
+from videoscaffold.processing.data.examples import exchange, to_chat
+from videoscaffold.processing.data.labels import choice_of
 from videoscaffold.train import VideoCollator, load_examples
 from videoscaffold.train.temporal import Captioned, make_tasks, span_writer
 
@@ -34,6 +36,8 @@ def texts(dataset):
     [
         ("a.jsonl", ROW),
         ("a.json", [ROW]),
+        ("a.jsonl", [ROW]),
+        ("a.json", [{**ROW, "answer": ["red", "crimson"], "start": float("nan"), "subtitles": ""}]),
         ("a.json", [{"video": "clips/red.mp4", "messages": [ASKED, ANSWERED]}]),
         ("a.json", [{"messages": [{"role": "user", "content": PARTS}, ANSWERED]}]),
         ("a.json", [{"video": "clips/red.mp4", "conversations": TURNS}]),
@@ -88,6 +92,48 @@ def test_every_bad_row_is_named_by_its_line(data):
     assert "line 2" not in str(raised.value)
     with pytest.raises(ValueError, match="line 2: 4 values for 3 columns"):
         load_examples(written(data, "bad.csv", "video,question,answer\nclips/red.mp4,Which, then?,red\n"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {**ROW, "start": "0:01", "end": 4, "subtitles": "a.srt"},
+        {"video": ROW["video"], "conversations": TURNS, "start": 1, "end": "4s", "subtitles": "a.srt"},
+        {"video": ROW["video"], "messages": [ASKED, ANSWERED], "start": 1, "end": 4, "subtitles": "a.srt"},
+        {
+            "messages": [{**ASKED, "content": [{**PARTS[0], "start": 1, "subtitles": "a.srt"}, PARTS[1]]}, ANSWERED],
+            "start": 3,
+            "end": 4,
+        },
+    ],
+)
+def test_training_and_evaluation_see_the_same_part_with_the_same_subtitles(data, row):
+    subtitles = str(written(data, "a.srt", "1\n00:00:01,000 --> 00:00:02,000\nHello\n"))
+    (trained,), (item,) = load_examples(written(data, "a.jsonl", row)), load_data(data.with_name("a.jsonl")).items
+    chat = exchange(item.video, "Which, then?", "red", start=1, end=4, subtitles=subtitles)
+    assert trained["messages"] == to_chat(trained) == chat
+    assert (item.start_seconds, item.end_seconds, item.subtitles) == (1, 4, subtitles)
+
+
+@pytest.mark.parametrize("load", [load_examples, load_data])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({**ROW, "start": 4, "end": 1}, "before end"),
+        ({**ROW, "subtitles": "gone.srt"}, r"gone\.srt"),
+        ({**ROW, "subtitles": [1]}, "must be the path"),
+        ({"videos": [ROW["video"]], "messages": [ASKED, ANSWERED]}, "'videos' would not be shown"),
+        ({**ROW, "answer": "B", "picks": ["red", "blue"]}, "'picks' holds them"),
+    ],
+)
+def test_training_and_evaluation_refuse_the_same_rows(data, load, row, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(written(data, "a.jsonl", row))
+
+
+def test_a_list_of_captions_or_frames_is_read_item_by_item(data):
+    (item,) = load_data(written(data, "a.jsonl", {"video": ["1.png"], "caption": ["A cat.", "A pet."]})).items
+    assert (item.video, item.answers) == ([str(data.with_name("1.png"))], ("A cat.", "A pet."))
 
 
 def test_internvid_and_vidal(data):
