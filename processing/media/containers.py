@@ -3,91 +3,79 @@
 import io
 import os
 import shutil
-import string
 import tempfile
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from http.client import HTTPException
 from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import quote, unquote_to_bytes, urlsplit
-from urllib.request import Request, urlopen
+from typing import Any
 
 import av
 from av.container import InputContainer
 
 from .errors import MAX_PIXELS, VideoError
+from .errors import describe as describe
+from .network import READ_ERRORS, Client
+from .network import TIMEOUT_SECONDS as TIMEOUT_SECONDS
+from .network import is_address as is_address
 
-Encoded = str | os.PathLike[str] | bytes | BinaryIO
-
-TIMEOUT_SECONDS = 30.0
 LIVE_PROBE_MICROSECONDS = "1000000"  # FFmpeg's default delays the first frame by five seconds
-READ_ERRORS = (OSError, HTTPException)
 HEAD_BYTES = 4096
 PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
 
 
-def is_address(source: object) -> bool:
-    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-
-
-def describe(source: object) -> str:
-    """A name for messages. An address loses its password and query, which may be secret."""
-    if isinstance(source, str) and "://" in source:
-        parts = urlsplit(source)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    name = getattr(source, "name", None)
-    return name if isinstance(name, str) else f"the video given as {type(source).__name__}"
-
-
 class _OneWay:
-    """A source that cannot seek, with the bytes already taken from it put back in front."""
+    """A source that cannot seek. A failure is kept for later, since FFmpeg may take it for the end."""
 
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self.head = io.BytesIO(head)
-        self.read_rest = getattr(rest, "read1", rest.read)  # read1 returns what has arrived without waiting for more
+    def __init__(self, file: Any, head: bytes) -> None:
+        self.file, self.head = file, io.BytesIO(head)
+        self.error: Exception | None = None
 
-    def read(self, size: int) -> bytes:
-        return self.head.read(size) or self.read_rest(size)
+    def read(self, size: int = -1) -> bytes:
+        if size < 0:
+            return b"".join(iter(lambda: self.read(1 << 16), b""))
+        try:  # read1 returns what has arrived without waiting for more
+            data = self.head.read(size) or (b"" if self.error else getattr(self.file, "read1", self.file.read)(size))
+            if not data and not self.error and (missing := getattr(self.file, "length", None)):
+                raise ConnectionError(f"{missing:,} bytes are missing")
+        except READ_ERRORS as error:
+            self.error, data = error, b""
+        return data
 
-
-def _request(address: str) -> Request:
-    parts = urlsplit(address)
-    credentials, _, host = parts.netloc.rpartition("@")
-    request = Request(quote(parts._replace(netloc=host).geturl(), safe=string.punctuation))
-    if credentials:
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}")
-    return request
-
-
-def _open_file(source: Encoded, timeout_seconds: float, stack: ExitStack) -> Any:
-    if isinstance(source, bytes):
-        return io.BytesIO(source)
-    if is_address(source):
-        return stack.enter_context(urlopen(_request(str(source)), timeout=timeout_seconds))
-    if isinstance(source, str | os.PathLike):
-        return stack.enter_context(Path(source).open("rb"))
-    return source
+    def check(self, *_: object) -> None:
+        if self.error:
+            raise ConnectionError(f"the download or stream ends early ({self.error})") from self.error
 
 
-def _rewind(file: Any, head: bytes, stack: ExitStack) -> Any:
-    if _can_seek(file):
-        file.seek(0)
-        return file
-    if head[4:8] == b"ftyp" and b"moov" not in head:  # an MP4 with its index at the end cannot be read in one pass
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        copy.write(head)
-        shutil.copyfileobj(file, copy)
-        copy.seek(0)
-        return copy
-    return _OneWay(head, file)
-
-
-def _can_seek(file: Any) -> bool:
-    return hasattr(file, "seekable") and file.seekable()
+@contextmanager
+def open_file(source: Any, name: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Iterator[tuple[Any, bytes]]:
+    """Yields a binary file at its start, and its first bytes. Raises at the end if the source broke off."""
+    try:
+        with ExitStack() as stack:
+            file = io.BytesIO(source) if isinstance(source, bytes) else source
+            if is_address(source):
+                file = stack.enter_context(Client(source, timeout_seconds).get(source))
+            elif isinstance(source, str | os.PathLike):
+                file = stack.enter_context(Path(source).open("rb"))
+            if can_seek := hasattr(file, "seekable") and file.seekable():
+                file.seek(0)
+            if not isinstance(head := file.read(HEAD_BYTES), bytes):
+                raise TypeError(f"{name} is open as text; open it with mode 'rb'.")
+            if not head:
+                raise VideoError(f"Cannot read {name}: it is empty.")
+            if can_seek:
+                file.seek(0)
+            else:
+                file = one_way = _OneWay(file, head)
+                stack.push(one_way.check)
+                if head[4:8] == b"ftyp" and b"moov" not in head:  # with its index at the end, it takes two passes
+                    file = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(one_way, file)
+                    file.seek(0)
+            yield file, head
+    except FileNotFoundError:
+        raise FileNotFoundError(f"Cannot read {name}: there is no such file.") from None
+    except READ_ERRORS as error:
+        raise VideoError(f"Cannot read {name}: {error}.") from error
 
 
 def _diagnose(head: bytes, error: av.FFmpegError) -> str:
@@ -100,47 +88,20 @@ def _diagnose(head: bytes, error: av.FFmpegError) -> str:
     return f"it is not in a known video format ({error.strerror})"
 
 
-@contextmanager
-def open_container(
-    source: Encoded, name: str, timeout_seconds: float = TIMEOUT_SECONDS, is_live: bool = False
-) -> Iterator[tuple[InputContainer, int | None]]:
-    """Yields the container and its size in bytes, if it has one.
+def open_av(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
+    options = {**options, "fflags": "-genpts"}  # the time stamps that PyAV has made up are wrong for B-frames
+    limits = {"max_pixels": str(MAX_PIXELS)}
+    return av.open(source, "r", options=limits, container_options=options, metadata_errors="replace", **more)
 
-    Python opens the source and FFmpeg is allowed no protocol, so a name is never taken for a protocol and a playlist
-    or a concat list cannot lead anywhere.
-    """
-    with ExitStack() as stack:
-        try:
-            file, size = _open_file(source, timeout_seconds, stack), None
-            if _can_seek(file):
-                size = file.seek(0, os.SEEK_END)
-                file.seek(0)
-            head = file.read(HEAD_BYTES)
-            if not isinstance(head, bytes):
-                raise TypeError(f"{name} is open as text; open it with mode 'rb'.")
-            file = _rewind(file, head, stack)
-        except FileNotFoundError:
-            raise FileNotFoundError(f"Cannot read {name}: there is no such file.") from None
-        except READ_ERRORS as error:
-            raise VideoError(f"Cannot read {name}: {error}.") from error
-        if not head:
-            raise VideoError(f"Cannot read {name}: it is empty.")
-        options = {"protocol_whitelist": "none"}
-        if is_live:
-            options["analyzeduration"] = LIVE_PROBE_MICROSECONDS
-            if head.lstrip().startswith(b"--"):  # an IP camera's multipart JPEG carries no times
-                options["use_wallclock_as_timestamps"] = "1"
-        try:
-            container = av.open(
-                file,
-                mode="r",
-                container_options=options,
-                options={"max_pixels": str(MAX_PIXELS)},
-                metadata_errors="replace",
-            )
-        except av.FFmpegError as error:
-            raise VideoError(f"Cannot read {name}: {_diagnose(head, error)}.") from error
-        except READ_ERRORS as error:
-            raise VideoError(f"Cannot read {name}: {error}.") from error
-        with container:
-            yield container, size
+
+def open_container(file: Any, head: bytes, name: str, is_live: bool = False) -> InputContainer:
+    """FFmpeg is allowed no protocol, so a playlist or a concat list cannot lead anywhere."""
+    options = {"protocol_whitelist": "none"}
+    if is_live:
+        options["analyzeduration"] = LIVE_PROBE_MICROSECONDS
+        if head.lstrip().startswith(b"--"):  # an IP camera's multipart JPEG carries no times
+            options["use_wallclock_as_timestamps"] = "1"
+    try:
+        return open_av(file, options)
+    except av.FFmpegError as error:
+        raise VideoError(f"Cannot read {name}: {_diagnose(head, error)}.") from error

@@ -1,78 +1,24 @@
-"""Decodes a container's video into upright pictures with real times."""
+"""Decodes the track that a player would choose, and notices what is missing from it."""
 
-import struct
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from fractions import Fraction
-from functools import partial
+from itertools import chain
 from typing import Any
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.stream import Disposition
 
-from .containers import READ_ERRORS
+from .clock import may_jump, timed_frames, timed_packets, usual_seconds
+from .display import Display
 from .errors import DamagedVideoWarning, VideoError, check_picture_size
-from .sampling import Frame, Pending, Pixels
-from .skipping import can_skip, planned
+from .sampling import Pending
+from .skipping import can_skip, is_indexed, near, planned
 
-BT709 = 1  # as a frame names it
-# PyAV 15 heeds the source's matrix only if the target's differs, although RGB has none.
-FROM_BT709: dict[str, Any] = {"src_colorspace": "ITU709", "dst_colorspace": "ITU601"}
-FALLBACK_RATE = 25
-THUMBNAIL_SIDE = 128
-MAX_STEP_BACK_SECONDS = 1.0  # further back than this, the clock has restarted, as in recordings joined end to end
 MISSING_TAIL_SECONDS = 1.0
-TS_LEAD_SECONDS = 10.0  # a transport stream has no index, so a seek does not land on a keyframe
 TS_PACKET_BYTES = (188, 192, 204)
-
-
-def video_stream(container: InputContainer, name: str) -> av.VideoStream:
-    streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
-    if not streams:
-        raise VideoError(f"Cannot read {name}: it has no video stream.")
-    stream = streams[0]
-    if stream.codec_context is None:
-        raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
-    check_picture_size(name, stream.width, stream.height)
-    stream.thread_type = "AUTO"
-    return stream
-
-
-def to_pixels(frame: av.VideoFrame, aspect: Fraction | None, reformatter: VideoReformatter, name: str) -> Pixels:
-    """The frame as a player shows it: RGB, in square pixels, turned and mirrored by its display matrix."""
-    width = max(1, round(frame.width * (aspect or 1)))
-    check_picture_size(name, width, frame.height)
-    colours = {**FROM_BT709, "src_color_range": frame.color_range} if frame.colorspace == BT709 else {}
-    pixels = reformatter.reformat(frame, width=width, format="rgb24", **colours).to_ndarray()
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        xx, xy, _, yx, yy = struct.unpack_from("5i", bytes(matrix))
-        if abs(xy) > abs(xx):
-            pixels, xx, yy = pixels.swapaxes(0, 1), yx, xy
-        pixels = pixels[:: -1 if yy < 0 else 1, :: -1 if xx < 0 else 1]
-    return np.ascontiguousarray(pixels, dtype=np.uint8)
-
-
-def _packets(container: InputContainer, stream: av.VideoStream, faults: set[str]) -> Iterator[av.Packet]:
-    try:
-        for packet in container.demux(stream):
-            if packet.is_corrupt:
-                faults.add("a frame's data is incomplete")
-            yield packet
-    except av.FFmpegError as error:
-        faults.add(f"the data breaks off ({error.strerror})")
-    except READ_ERRORS as error:
-        faults.add(f"the data breaks off ({error})")
-
-
-def _decode_past_damage(packets: Iterable[av.Packet], faults: set[str]) -> Iterator[av.VideoFrame]:
-    for packet in packets:
-        try:
-            yield from packet.decode()
-        except av.FFmpegError as error:
-            faults.add(f"a frame cannot be decoded ({error.strerror})")
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ignore WebM's transparency
 
 
 def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
@@ -80,63 +26,84 @@ def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> floa
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     start = float(stream.start_time * stream.time_base) if stream.start_time and stream.time_base else 0.0
-    if stamp := stream.metadata.get("DURATION"):  # Matroska's form, the time at which the track ends
-        hours, minutes, seconds = map(float, stamp.split(":"))
+    with suppress(KeyError, ValueError):  # Matroska's form, the time at which the track ends
+        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         return 3600 * hours + 60 * minutes + seconds - start
     return (container.duration or 0) / av.time_base - start if len(container.streams) == 1 else 0.0
 
 
-def decode(
-    container: InputContainer, name: str, size_bytes: int | None = None, fps: float | None = None
-) -> Iterator[Pending]:
-    """The frames in display order, timed from the first one. Warns at the end if some of the video was lost.
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """A moving picture before a still, then the track that is marked as the default, then the largest."""
+
+    def merit(stream: av.VideoStream) -> tuple[int, ...]:
+        if stream.codec_context is None:
+            return ()
+        is_still = stream.frames == 1 or 0 < _promised_seconds(container, stream) < 1.5 * usual_seconds(stream)
+        return not is_still, bool(stream.disposition & Disposition.default), stream.width * stream.height
+
+    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError(f"Cannot read {name}: it has no video stream.")
+    if (stream := max(streams, key=merit)).codec_context is None:
+        raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
+    check_picture_size(name, stream.width, stream.height)
+    stream.thread_type = "AUTO"
+    return stream
+
+
+def _frames(packets: Iterable[Any], stream: av.VideoStream, name: str, faults: set[str]) -> Iterator[Pending]:
+    """Decodes past damage. A None among the packets empties the decoder."""
+    context: Any = stream.codec_context
+    if context.name in ALPHA_DECODERS and "1" in (stream.metadata.get(key) for key in ("alpha_mode", "ALPHA_MODE")):
+        context = av.CodecContext.create(ALPHA_DECODERS[context.name], "r")
+
+    def decoded() -> Iterator[av.VideoFrame]:
+        for packet in chain(packets, [None]):
+            try:
+                yield from context.decode(packet)
+            except av.FFmpegError as error:
+                faults.add(f"a frame cannot be decoded ({error.strerror})")
+            if packet is None:
+                context.flush_buffers()
+
+    display = Display(stream, name)
+    return timed_frames(((frame, display.loader(frame)) for frame in decoded()), stream)
+
+
+def decode(container: InputContainer, name: str, is_whole: bool = False, fps: float | None = None) -> Iterator[Pending]:
+    """The frames in display order. Warns at the end if some of the video was lost.
 
     With `fps`, frames that `sample` would not choose at that rate may be left out.
     """
-    stream, reformatter = video_stream(container, name), VideoReformatter()
-    aspect = stream.sample_aspect_ratio  # the last frame may be converted after the container has closed
-    usual_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
-    faults: set[str] = set()
-    origin, last, first_stamp, packets = None, None, None, _packets(container, stream, faults)
+    stream, faults, last = video_stream(container, name), set[str](), None
+    packets = timed_packets(container, stream, faults)
     if fps and can_skip(container, stream):
-        packets = planned(packets, stream, fps, lambda: first_stamp)
-    for frame in _decode_past_damage(packets, faults):
-        seconds = last.end_seconds if last else 0.0  # where a frame without a usable timestamp goes
-        if frame.pts is not None:
-            if origin is None or frame.time - origin < seconds - MAX_STEP_BACK_SECONDS - (last.span if last else 0):
-                origin, first_stamp = frame.time - seconds, None if last else frame.pts
-            if last is None or frame.time - origin > last.seconds:
-                seconds = frame.time - origin
-        span = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual_seconds
-        last = Pending(partial(to_pixels, frame, aspect, reformatter, name), round(seconds, 6), span)
+        packets = planned(packets, stream, fps)
+    for last in _frames(packets, stream, name, faults):
         yield last
 
     if last is None:
         raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no frames'}.")
-    if container.format.name == "mpegts" and size_bytes and all(size_bytes % unit for unit in TS_PACKET_BYTES):
+    if is_whole and container.format.name == "mpegts" and all(container.size % unit for unit in TS_PACKET_BYTES):
         faults.add("it ends inside a packet")
-    if (promised := _promised_seconds(container, stream)) > last.end_seconds + MISSING_TAIL_SECONDS:
+    promised = 0 if may_jump(container) else _promised_seconds(container, stream)
+    late = (stream.start_time or 0) * (stream.time_base or 0) - (container.start_time or 0) / av.time_base
+    if promised and promised + late > last.end_seconds + MISSING_TAIL_SECONDS:
         faults.add(f"its header promises {promised:.1f} s")
     if faults:
         message = f"{name} is cut short or damaged: {'; '.join(sorted(faults))}. Read {last.end_seconds:.1f} s of it."
         warnings.warn(message, DamagedVideoWarning, stacklevel=2)
 
 
-def decode_between(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
-    """For each span of seconds, small copies of its frames, found by seeking. Empty where seeking fails."""
-    stream, reformatter = video_stream(container, name), VideoReformatter()
-    first = next(_decode_past_damage(_packets(container, stream, set()), set()), None)
-    for start, end in spans:
-        frames: list[Frame] = []
-        if first is not None and first.pts is not None and stream.time_base:
-            with suppress(av.FFmpegError):
-                lead = TS_LEAD_SECONDS if container.format.name == "mpegts" else 0
-                container.seek(first.pts + int(max(0, start - lead) / stream.time_base), stream=stream)
-                for frame in _decode_past_damage(_packets(container, stream, set()), set()):
-                    if frame.pts is None or (seconds := round(frame.time - first.time, 6)) > end:
-                        break
-                    if seconds >= start:
-                        pixels = to_pixels(frame, stream.sample_aspect_ratio, reformatter, name)
-                        stride = max(1, min(pixels.shape[:2]) // THUMBNAIL_SIDE)
-                        frames.append(Frame(pixels[::stride, ::stride].copy(), seconds))
-        yield frames if frames and frames[0].seconds == start else []
+def decode_near(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[Pending]:
+    """The frames of the spans of seconds, among others. Without an index, packets are passed over from the start."""
+    stream = video_stream(container, name)
+    for run in [[span] for span in spans] if is_indexed(container) else [list(spans)]:
+        with suppress(av.FFmpegError):
+            if is_indexed(container):
+                seconds = (container.start_time or 0) / av.time_base + run[0][0]
+                container.seek(round(seconds / (stream.time_base or 1)), stream=stream)
+            for frame in _frames(near(timed_packets(container, stream, set()), run), stream, name, set()):
+                if frame.seconds > max(end for _, end in run):
+                    break
+                yield frame

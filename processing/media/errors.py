@@ -1,5 +1,8 @@
 """What reading a video raises and warns."""
 
+import os
+from urllib.parse import urlsplit
+
 MAX_PIXELS = 8192 * 4320
 
 
@@ -9,6 +12,17 @@ class VideoError(ValueError):
 
 class DamagedVideoWarning(UserWarning):
     """Part of a video cannot be read. The frames that it does hold were returned."""
+
+
+def describe(source: object) -> str:
+    """A name for messages. An address loses its password and query, which may be secret."""
+    if isinstance(source, str) and "://" in source:
+        parts = urlsplit(source)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else f"the video given as {type(source).__name__}"
 
 
 def check_picture_size(name: str, width: int, height: int) -> None:

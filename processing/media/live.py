@@ -4,25 +4,25 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from itertools import takewhile
 from threading import Event
 from typing import Any
 
 import av
-from av.container import InputContainer
 
-from .containers import LIVE_PROBE_MICROSECONDS, describe, is_address, open_container
+from . import hls
+from .containers import LIVE_PROBE_MICROSECONDS, open_av
 from .decoding import decode
-from .errors import MAX_PIXELS, VideoError
-from .sampling import Frame, check_rate, sample
+from .errors import VideoError, describe
+from .network import is_address, tunnel
+from .sampling import Frame, Pending, check_rate, sample
 from .video import Video
 
 CAMERA_FORMATS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}"), "win32": ("dshow", "video={}")}
-NETWORK_OPTIONS = {
-    "protocol_whitelist": "rtsp,rtsps,rtp,http,https,tcp,udp,tls,crypto",
+RTSP_OPTIONS = {
+    "protocol_whitelist": "rtp,tcp,udp",
     "rtsp_transport": "tcp",
-    "tls_verify": "1",
     "analyzeduration": LIVE_PROBE_MICROSECONDS,
 }
 
@@ -64,39 +64,41 @@ class LiveVideo:
         is_local = self.video and (self.video.can_seek or isinstance(self.video.source, list))
         return None if is_local else self.timeout_seconds + 1 / self.fps
 
-    @contextmanager
-    def _open(self) -> Iterator[InputContainer]:
-        patience = 2 * self.timeout_seconds + 1 / self.fps  # only frees the connection: the follower notices a stall
-        if self.video:
-            with open_container(self.video.source, self.name, patience, is_live=True) as (container, _):
-                yield container
-            return
-        address, device_format = self.source, None
-        if (camera := _camera(self.source)) is not None:
-            device_format, pattern = CAMERA_FORMATS.get(sys.platform, CAMERA_FORMATS["linux"])
-            address = pattern.format(camera)
-        options = {"framerate": "30"} if device_format == "avfoundation" else {} if device_format else NETWORK_OPTIONS
-        try:
-            container = av.open(address, "r", device_format, {"max_pixels": str(MAX_PIXELS)}, options, timeout=patience)
-        except av.FFmpegError as error:  # its own text would repeat the address with the password
-            raise VideoError(f"Cannot read {self.name}: {error.strerror}.") from None
-        with container:
-            yield container
+    def _received(self, patience: float) -> Iterator[Pending]:
+        address, options, fetcher, device_format = self.source, RTSP_OPTIONS, None, None
+        with ExitStack() as stack:
+            if (camera := _camera(address)) is not None:
+                device_format, pattern = CAMERA_FORMATS.get(sys.platform, CAMERA_FORMATS["linux"])
+                address, options = pattern.format(camera), {"framerate": "30"} if sys.platform == "darwin" else {}
+            elif is_address(address):
+                options, fetcher, device_format = hls.OPTIONS, hls.Fetcher(address, patience), "hls"
+            elif address.lower().startswith("rtsps:"):
+                address = stack.enter_context(tunnel(address, patience))
+            try:
+                with open_av(address, options, format=device_format, timeout=patience, io_open=fetcher) as container:
+                    yield from decode(container, self.name)
+                    if not container.duration:
+                        raise ConnectionError(f"{self.name} stopped sending.")
+            except av.FFmpegError as error:  # its own text would repeat the address with the password
+                raise VideoError(f"Cannot read {self.name}: {error.strerror}.") from None
+            finally:
+                if fetcher and fetcher.error:
+                    raise VideoError(f"Cannot read {self.name}: {fetcher.error}.") from None
 
     def _frames(self) -> Iterator[Frame]:
         if self.video and not self.video.is_encoded:
             yield from self.video
             return
-        with self._open() as container:
-            for frame in sample(takewhile(lambda _: not self.stop.is_set(), decode(container, self.name)), self.fps):
-                yield Frame(frame.load(), frame.seconds)
-            if not self.video and not container.duration:
-                raise ConnectionError(f"{self.name} stopped sending.")
+        patience = 2 * self.timeout_seconds + 1 / self.fps  # only frees the connection: the follower notices a stall
+        frames = self.video.decoded(live_timeout=patience) if self.video else self._received(patience)
+        for frame in sample(takewhile(lambda _: not self.stop.is_set(), frames), self.fps):
+            yield Frame(frame.load(), frame.seconds)
 
     def __iter__(self) -> Iterator[Frame]:
         began = time.monotonic()  # before connecting, so that a truly live source is never held back
-        for frame in self._frames():
-            early_seconds = began + frame.seconds - time.monotonic() if self.video else 0
-            if self.stop.wait(max(0, early_seconds)):
+        is_paced = self.video or is_address(self.source)  # HLS comes a segment at a time
+        for index, frame in enumerate(self._frames()):
+            began -= 0 if index else frame.seconds  # nothing is gained by waiting for a picture that starts late
+            if self.stop.wait(max(0, began + frame.seconds - time.monotonic()) if is_paced else 0):
                 return
             yield frame

@@ -1,21 +1,28 @@
 """One lazy reader for everything that users call a video."""
 
-import hashlib
 import os
+import stat
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
 
-from .containers import describe, is_address, open_container
-from .decoding import decode, decode_between
-from .errors import VideoError
+from .clock import may_jump
+from .containers import open_container, open_file
+from .decoding import decode, decode_near
+from .errors import VideoError, describe
+from .folders import list_pictures
+from .keys import content_key
+from .network import TIMEOUT_SECONDS, is_address
 from .prefetching import prefetched
 from .sampling import Frame, Pending, check_rate, sample
-from .stills import list_pictures, read_picture
+from .stills import read_animation, read_picture
 
+THUMBNAIL_SIDE = 128
+Spans = Sequence[tuple[float, float]]
 PREFETCHED_FRAMES = 4
 
 
@@ -36,11 +43,16 @@ def undecoded(rows: Any) -> Any:
 
 
 def source_key(source: Any) -> Hashable:
-    """Equal for two mentions of the same video."""
+    """Equal for two mentions of the same video, and never for two videos."""
     source = unwrap(source)
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    return hashlib.sha256(source).digest() if isinstance(source, bytes) else id(source)
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else content_key(source)
+
+
+def _version(file: Any) -> tuple[int, int] | None:
+    with suppress(AttributeError, OSError):
+        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            return status.st_size, status.st_mtime_ns
+    return None
 
 
 class Video:
@@ -49,6 +61,8 @@ class Video:
     Attributes:
         end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
+        file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
+            changed meanwhile, or is no file.
     """
 
     def __init__(self, source: Any, fps: float | None = 1, source_fps: float | None = None) -> None:
@@ -59,6 +73,7 @@ class Video:
         self.fps, self.source_fps = fps, source_fps or fps or 1
         self.end_seconds = 0.0
         self.expected_seconds: float | None = None
+        self.file_version: tuple[int, int] | None = None
         if isinstance(self.source, str | os.PathLike) and not is_address(self.source):
             path = Path(self.source).expanduser()
             if not os.fspath(self.source) or not path.exists():
@@ -74,11 +89,14 @@ class Video:
             self.source = [self.source]  # one colour picture, not a stack of grey ones
 
     def __iter__(self) -> Iterator[Frame]:
+        self.file_version, versions = None, list[tuple[int, int] | None]()
+        frames = self._sampled(self.decoded(self.fps, versions=versions) if self.is_encoded else self._listed())
         # A pipe or an address may block for ever, and the thread could then not be stopped.
-        return prefetched(self._sampled(), PREFETCHED_FRAMES) if self.can_seek else self._sampled()
+        yield from prefetched(frames, PREFETCHED_FRAMES) if self.can_seek else frames
+        self.file_version = versions[0] if len(set(versions)) == 1 else None
 
-    def _sampled(self) -> Generator[Frame, None, None]:
-        for frame in sample(self._measure(self._decoded(self.fps) if self.is_encoded else self._listed()), self.fps):
+    def _sampled(self, frames: Iterable[Pending]) -> Generator[Frame, None, None]:
+        for frame in sample(self._measure(frames), self.fps):
             yield Frame(frame.load(), frame.seconds)
 
     @property
@@ -88,22 +106,41 @@ class Video:
     def check(self) -> None:
         """Raises now if a file does not open. Sources that can be read only once are left alone."""
         if self.can_seek:
-            next(self._decoded())
+            next(self.decoded())
 
-    def between(self, spans: Sequence[tuple[float, float]]) -> Iterator[list[Frame]]:
+    def between(self, spans: Spans) -> Iterator[list[Frame]]:
         """Small copies of every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
-        with open_container(self.source, self.name) as (container, _):
-            yield from decode_between(container, self.name, spans)
+        found: dict[float, Frame] = {}
+        for frame in self.decoded(spans=spans) if spans else ():
+            if frame.seconds not in found and any(start <= frame.seconds <= end for start, end in spans):
+                stride = max(1, min((pixels := frame.load()).shape[:2]) // THUMBNAIL_SIDE)
+                found[frame.seconds] = Frame(pixels[::stride, ::stride].copy(), frame.seconds)
+        for start, end in spans:
+            yield [found[seconds] for seconds in sorted(found) if start <= seconds <= end] if start in found else []
 
     def _measure(self, frames: Iterable[Pending]) -> Iterator[Pending]:
         for frame in frames:
             self.end_seconds = frame.end_seconds
             yield frame
 
-    def _decoded(self, fps: float | None = None) -> Iterator[Pending]:
-        with open_container(self.source, self.name) as (container, size_bytes):
-            self.expected_seconds = container.duration / av.time_base if container.duration else None
-            yield from decode(container, self.name, size_bytes, fps if size_bytes else None)
+    def decoded(
+        self, fps: float | None = None, spans: Spans = (), live_timeout: float = 0, versions: list[Any] | None = None
+    ) -> Iterator[Pending]:
+        """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after."""
+        with open_file(self.source, self.name, live_timeout or TIMEOUT_SECONDS) as (file, head):
+            before, is_whole = _version(file), hasattr(file, "seek")
+            if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
+                yield from read_animation(file, self.name)
+            else:
+                with open_container(file, head, self.name, bool(live_timeout)) as container:
+                    if container.duration and not may_jump(container):
+                        self.expected_seconds = container.duration / av.time_base
+                    if spans:
+                        yield from decode_near(container, self.name, spans)
+                    else:
+                        yield from decode(container, self.name, is_whole, fps if is_whole else None)
+            if versions is not None and not is_address(self.source):
+                versions += [before, _version(file)]
 
     def _listed(self) -> Iterator[Pending]:
         last = None
@@ -126,7 +163,7 @@ def read_frames(video: Any, fps: float | None = 1, *, source_fps: float | None =
         source_fps: The rate of a folder, list or array, whose frames carry no times. By default it equals `fps`.
 
     Returns:
-        Frames with `.pixels` (height, width, 3; uint8; upright; square pixels) and `.seconds` (real time from zero).
+        Frames with `.pixels` (height, width, 3; uint8; upright; square pixels) and `.seconds` (as a player shows it).
 
     Raises:
         VideoError: The video cannot be read. One that is only cut short gives a `DamagedVideoWarning` instead.

@@ -35,7 +35,7 @@ def test_skipping_changes_no_frame_and_spares_the_decoder(tmp_path, monkeypatch,
         video = Video(tmp_path / name, fps)
         return [(frame.seconds, frame.pixels.tobytes()) for frame in video], video.end_seconds
 
-    rates, skipping = (0.3, 1, 7), len(list(Video(tmp_path / name)._decoded(fps=1)))
+    rates, skipping = (0.3, 1, 7), len(list(Video(tmp_path / name).decoded(fps=1)))
     fast = [read(fps) for fps in rates]
     monkeypatch.setattr(decoding, "can_skip", lambda *_: False)
     assert fast == [read(fps) for fps in rates]
