@@ -36,9 +36,10 @@ def _to_light(signal: np.ndarray, transfer: int) -> np.ndarray:
     return signal if transfer == LINEAR else signal**GAMMA
 
 
-def _decode(values: np.ndarray, matrix: int, transfer: int, weights: np.ndarray) -> np.ndarray:
-    """Linear RGB from full-range planes, which are RGB unless the matrix is one of our own."""
-    y, u, v = planes = values - np.array([[0], [128 / 255], [128 / 255]])
+def _decode(values: np.ndarray, matrix: int, transfer: int, is_full: bool, weights: np.ndarray) -> np.ndarray:
+    """Linear RGB from the scaler's output, which is RGB unless the matrix is one of our own."""
+    zero, extent = ([0, 128, 128], [255] * 3) if is_full else ([16, 128, 128], [219, 224, 224])
+    y, u, v = planes = ((255 * values.T - zero) / extent).T
     if matrix == ICTCP:
         lms = np.linalg.solve(TO_ICTCP_HLG if transfer == HLG else TO_ICTCP, planes)
         return np.linalg.solve(TO_LMS, _to_light(lms, transfer)).clip(0)
@@ -49,26 +50,27 @@ def _decode(values: np.ndarray, matrix: int, transfer: int, weights: np.ndarray)
         values = np.array([red, (y - weights[0] * red - weights[2] * blue) / weights[1], blue])
     elif matrix in (BT2020_CONSTANT, DERIVED_CONSTANT):  # defined on the camera's curve, not on the screen's
         red, blue = y + v * np.where(v < 0, 1.7184, 0.9936), y + u * np.where(u < 0, 1.9404, 1.5816)
-        seen = [np.where(s < 0.081, s / 4.5, ((s.clip(0) + 0.099) / 1.099) ** (1 / 0.45)) for s in (red, y, blue)]
-        green = ((seen[1] - weights[0] * seen[0] - weights[2] * seen[2]) / weights[1]).clip(0)
-        values = np.array([red, np.where(green < 0.018, 4.5 * green, 1.099 * green**0.45 - 0.099), blue])
+        red, y, blue = (
+            np.where(s < 0.081, s / 4.5, ((s.clip(0) + 0.099) / 1.099) ** (1 / 0.45)) for s in (red, y, blue)
+        )
+        return np.array([red, (y - weights[0] * red - weights[2] * blue) / weights[1], blue]).clip(0)
     return _to_light(values, transfer)
 
 
 @lru_cache(8)
-def table(matrix: int, transfer: int, primaries: int) -> Color3DLUT | None:
+def table(matrix: int, transfer: int, primaries: int, is_full: bool) -> Color3DLUT | None:
     """None for ordinary video, which needs no table."""
     if matrix not in OWN_MATRICES and transfer not in OWN_TRANSFERS and primaries not in WIDE_PRIMARIES:
         return None
     is_hdr = transfer in (PQ, HLG)
     to_xyz = _to_xyz(WIDE_PRIMARIES.get(primaries, BT2020 if is_hdr and primaries != 1 else BT709))
     weights = _to_xyz(BT2020)[1] if matrix == BT2020_CONSTANT else to_xyz[1]
-    light = _decode(np.indices([TABLE_SIDE] * 3).reshape(3, -1)[::-1] / (TABLE_SIDE - 1), matrix, transfer, weights)
-    peak = PEAK_NITS / WHITE_NITS
+    grid = np.indices([TABLE_SIDE] * 3).reshape(3, -1)[::-1] / (TABLE_SIDE - 1)
+    light, peak = _decode(grid, matrix, transfer, is_full, weights), PEAK_NITS / WHITE_NITS
     if transfer == HLG:
         light *= peak * (weights @ light) ** 0.2
     light = np.linalg.solve(_to_xyz(BT709), to_xyz @ light).clip(0)
     if is_hdr:  # a Möbius curve takes the light from knee to peak into what is left, and keeps the hue
-        over = light.max(0).clip(KNEE) - KNEE
+        over = ((light**4).mean(0) ** 0.25).clip(KNEE) - KNEE  # a smooth maximum, which a table can follow
         light *= np.minimum(KNEE + over / (1 + over * (1 / (1 - KNEE) - 1 / (peak - KNEE))), 1) / (KNEE + over)
     return Color3DLUT(TABLE_SIDE, (light.clip(0, 1).T ** (1 / GAMMA)).astype(np.float32).ravel())

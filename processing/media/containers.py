@@ -12,7 +12,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from .errors import MAX_PIXELS, VideoError
+from .errors import DECODER_LIMITS, VideoError
 from .errors import describe as describe
 from .network import READ_ERRORS, Client
 from .network import TIMEOUT_SECONDS as TIMEOUT_SECONDS
@@ -90,7 +90,7 @@ def _diagnose(head: bytes, error: av.FFmpegError) -> str:
 
 def open_av(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
     options = {**options, "fflags": "-genpts"}  # the time stamps that PyAV has made up are wrong for B-frames
-    limits = {"max_pixels": str(MAX_PIXELS)}
+    limits = DECODER_LIMITS if int(av.__version__.split(".")[0]) >= 18 else {}  # older ones crash on FLV and MPEG-PS
     return av.open(source, "r", options=limits, container_options=options, metadata_errors="replace", **more)
 
 

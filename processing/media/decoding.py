@@ -12,18 +12,19 @@ from av.stream import Disposition
 
 from .clock import may_jump, timed_frames, timed_packets, usual_seconds
 from .display import Display
-from .errors import DamagedVideoWarning, VideoError, check_picture_size
+from .errors import DECODER_LIMITS, DamagedVideoWarning, VideoError, check_picture_size
 from .sampling import Pending
 from .skipping import can_skip, is_indexed, near, planned
 
 MISSING_TAIL_SECONDS = 1.0
+SEEK_LEAD_FRAMES = 8  # a frame may be stored after a keyframe that is shown later
 TS_PACKET_BYTES = (188, 192, 204)
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ignore WebM's transparency
 
 
 def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
     """How long the header says that the picture lasts, or zero."""
-    if stream.duration and stream.time_base:
+    if stream.duration and stream.time_base and container.format.name != "asf":  # whose tracks share one length
         return float(stream.duration * stream.time_base)
     start = float(stream.start_time * stream.time_base) if stream.start_time and stream.time_base else 0.0
     with suppress(KeyError, ValueError):  # Matroska's form, the time at which the track ends
@@ -56,6 +57,8 @@ def _frames(packets: Iterable[Any], stream: av.VideoStream, name: str, faults: s
     context: Any = stream.codec_context
     if context.name in ALPHA_DECODERS and "1" in (stream.metadata.get(key) for key in ("alpha_mode", "ALPHA_MODE")):
         context = av.CodecContext.create(ALPHA_DECODERS[context.name], "r")
+    if not context.is_open:
+        context.options = dict(DECODER_LIMITS)
 
     def decoded() -> Iterator[av.VideoFrame]:
         for packet in chain(packets, [None]):
@@ -101,7 +104,9 @@ def decode_near(container: InputContainer, name: str, spans: Sequence[tuple[floa
     for run in [[span] for span in spans] if is_indexed(container) else [list(spans)]:
         with suppress(av.FFmpegError):
             if is_indexed(container):
-                seconds = (container.start_time or 0) / av.time_base + run[0][0]
+                seconds = (
+                    (container.start_time or 0) / av.time_base + run[0][0] - SEEK_LEAD_FRAMES * usual_seconds(stream)
+                )
                 container.seek(round(seconds / (stream.time_base or 1)), stream=stream)
             for frame in _frames(near(timed_packets(container, stream, set()), run), stream, name, set()):
                 if frame.seconds > max(end for _, end in run):

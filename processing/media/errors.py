@@ -4,6 +4,7 @@ import os
 from urllib.parse import urlsplit
 
 MAX_PIXELS = 8192 * 4320
+DECODER_LIMITS = {"max_pixels": str(MAX_PIXELS)}
 
 
 class VideoError(ValueError):
