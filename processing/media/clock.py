@@ -15,7 +15,7 @@ FALLBACK_RATE = 25
 
 def may_jump(container: InputContainer) -> bool:
     """Whether time stamps are a broadcaster's clock, as in MPEG-TS, and not places in the file, as in MP4."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def usual_seconds(stream: av.VideoStream) -> float:
@@ -29,6 +29,9 @@ def timed_packets(container: InputContainer, stream: av.VideoStream, faults: set
     if is_broadcast := may_jump(container):  # its other programmes have clocks of their own
         streams += sorted(container.streams.audio, key=lambda sound: sound.index < stream.index)[:1]
         starts = [float(s.start_time * s.time_base) for s in streams if s.start_time is not None]
+    for other in container.streams:
+        if other not in streams and hasattr(other, "discard"):  # so that HLS fetches no other variant; not in PyAV 15
+            other.discard = type(other.discard).all
     origin, usual, incomplete = min(starts, default=None), usual_seconds(stream), list[float]()
     latest: dict[int, tuple[float, float]] = {}  # for each stream, when its latest packet starts and ends
     try:

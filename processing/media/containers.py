@@ -6,13 +6,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import InputContainer
 
-from .errors import DECODER_LIMITS, VideoError
+from .errors import DECODER_LIMITS, VideoError, noted_failures
 from .errors import describe as describe
 from .network import READ_ERRORS, Client
 from .network import TIMEOUT_SECONDS as TIMEOUT_SECONDS
@@ -24,26 +25,23 @@ PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
 
 
 class _OneWay:
-    """A source that cannot seek. A failure is kept for later, since FFmpeg may take it for the end."""
+    """A source that cannot seek, with the bytes already taken from it put back in front."""
 
-    def __init__(self, file: Any, head: bytes) -> None:
-        self.file, self.head = file, io.BytesIO(head)
-        self.error: Exception | None = None
+    def __init__(self, file: Any, head: bytes, failures: list[str]) -> None:
+        self.file, self.head, self.failures = file, io.BytesIO(head), failures
+        self.read_rest = getattr(file, "read1", file.read)  # read1 returns what has arrived without waiting for more
 
     def read(self, size: int = -1) -> bytes:
         if size < 0:
             return b"".join(iter(lambda: self.read(1 << 16), b""))
-        try:  # read1 returns what has arrived without waiting for more
-            data = self.head.read(size) or (b"" if self.error else getattr(self.file, "read1", self.file.read)(size))
-            if not data and not self.error and (missing := getattr(self.file, "length", None)):
-                raise ConnectionError(f"{missing:,} bytes are missing")
+        try:
+            data = self.head.read(size) or (b"" if self.failures else self.read_rest(size))
+            if not data and isinstance(self.file, HTTPResponse) and self.file.length:
+                raise ConnectionError(f"{self.file.length:,} bytes are missing")
         except READ_ERRORS as error:
-            self.error, data = error, b""
+            self.failures.append(f"the download or stream ends early ({error})")
+            return b""
         return data
-
-    def check(self, *_: object) -> None:
-        if self.error:
-            raise ConnectionError(f"the download or stream ends early ({self.error})") from self.error
 
 
 @contextmanager
@@ -65,8 +63,7 @@ def open_file(source: Any, name: str, timeout_seconds: float = TIMEOUT_SECONDS) 
             if can_seek:
                 file.seek(0)
             else:
-                file = one_way = _OneWay(file, head)
-                stack.push(one_way.check)
+                file = one_way = _OneWay(file, head, stack.enter_context(noted_failures(name)))
                 if head[4:8] == b"ftyp" and b"moov" not in head:  # with its index at the end, it takes two passes
                     file = stack.enter_context(tempfile.TemporaryFile())
                     shutil.copyfileobj(one_way, file)
@@ -89,7 +86,8 @@ def _diagnose(head: bytes, error: av.FFmpegError) -> str:
 
 
 def open_av(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
-    options = {**options, "fflags": "-genpts"}  # the time stamps that PyAV has made up are wrong for B-frames
+    # Made-up time stamps, PyAV's default, are wrong for B-frames; and a broadcast may renumber its tracks on the way.
+    options = {**options, "fflags": "-genpts", "merge_pmt_versions": "1"}
     limits = DECODER_LIMITS if int(av.__version__.split(".")[0]) >= 18 else {}  # older ones crash on FLV and MPEG-PS
     return av.open(source, "r", options=limits, container_options=options, metadata_errors="replace", **more)
 

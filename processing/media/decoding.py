@@ -87,7 +87,7 @@ def decode(container: InputContainer, name: str, is_whole: bool = False, fps: fl
 
     if last is None:
         raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no frames'}.")
-    if is_whole and container.format.name == "mpegts" and all(container.size % unit for unit in TS_PACKET_BYTES):
+    if is_whole and container.format.name == "mpegts" and all((container.size or 0) % unit for unit in TS_PACKET_BYTES):
         faults.add("it ends inside a packet")
     promised = 0 if may_jump(container) else _promised_seconds(container, stream)
     late = (stream.start_time or 0) * (stream.time_base or 0) - (container.start_time or 0) / av.time_base

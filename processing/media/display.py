@@ -7,7 +7,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.sidedata.sidedata import SideDataContainer  # type: ignore[attr-defined]
+from av.sidedata.sidedata import SideDataContainer
 from PIL import Image
 
 from . import colours
@@ -25,17 +25,19 @@ class Display:
 
     def __init__(self, stream: av.VideoStream, name: str) -> None:
         self.name, self.context, self.turn = name, stream.codec_context, b""
-        self.aspect = stream.sample_aspect_ratio  # the container's, where it has its own, overrules the frames'
+        self.aspect = self.first_aspect = stream.sample_aspect_ratio
+        # The container's, where it has its own, overrules the frames'.
         self.is_aspect_fixed = bool(self.aspect) and self.aspect != self.context.sample_aspect_ratio
         self.graph: Any = None
         self.graph_key: object = None
 
     def loader(self, frame: av.VideoFrame) -> Callable[[], Pixels]:
         """Takes every frame in turn. The loader still works once the container has closed."""
-        turn = SideDataContainer(frame).get("DISPLAYMATRIX")  # `frame.side_data` would keep the frame alive in a cycle
+        # `frame.side_data` would keep the frame alive in a cycle
+        turn = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         self.turn = bytes(turn) if turn is not None else b"" if frame.key_frame else self.turn
         if frame.key_frame and not self.is_aspect_fixed:  # at other frames, the decoder may be ahead
-            self.aspect = self.context.sample_aspect_ratio or self.aspect
+            self.aspect = self.context.sample_aspect_ratio or self.first_aspect
         width = max(1, round(frame.width * (self.aspect or 1)))
         tagged: Any = frame if hasattr(frame, "color_trc") else self.context  # PyAV 15's frames do not tell
         return partial(self._pixels, frame, width, self.turn, tagged.color_trc, tagged.color_primaries)

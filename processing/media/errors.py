@@ -1,6 +1,8 @@
 """What reading a video raises and warns."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 MAX_PIXELS = 8192 * 4320
@@ -24,6 +26,19 @@ def describe(source: object) -> str:
         return os.fspath(source)
     name = getattr(source, "name", None)
     return name if isinstance(name, str) else f"the video given as {type(source).__name__}"
+
+
+@contextmanager
+def noted_failures(name: str) -> Iterator[list[str]]:
+    """A list for the failures that FFmpeg takes for the end of the data. The first is raised when reading ends."""
+    failures: list[str] = []
+    try:
+        yield failures
+    except Exception:
+        if not failures:
+            raise
+    if failures:
+        raise VideoError(f"Cannot read {name}: {failures[0]}.")
 
 
 def check_picture_size(name: str, width: int, height: int) -> None:

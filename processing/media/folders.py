@@ -5,20 +5,19 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from .errors import VideoError
 
 SUFFIXES = (".avif", ".bmp", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-UNITS = {"ms": Decimal("0.001"), "h": 3600, "m": 60, "s": 1}
+UNITS = {"ms": Decimal("0.001"), "h": Decimal(3600), "m": Decimal(60), "s": Decimal(1)}
 MONTH = re.compile(rf"(?<![a-z])({'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)ber)?(?![a-z])")
 YEAR_LAST = re.compile(r"(?<!\d)(?<!\d{4}\D)(#?\d\d?)[-_. ]?(?<=\D)(#?\d\d?)[-_., ]+((?:19|20)\d\d)(?!\d)")
 HALF_DAY = re.compile(r"(?<!\d)(\d\d?)((?:[-_.:]\d\d){0,2})[\s_]?([ap])m(?![a-z])")
 LENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)(ms|h|m|s)(?![a-z])")
-DECIMAL = re.compile(r"((?:(?<![^\s_=(])-)?(?:(?<!\d[.,])\d+[.,]\d+(?![.,]?\d)|\d+))")
+SIGN = re.compile(r"(?<![^\s_=(])-(?=\d)")
+DECIMAL = re.compile(rf"((?:{SIGN.pattern})?(?:(?<!\d[.,])\d+[.,]\d+(?![.,]?\d)|\d+))")
 COUNTER = re.compile(r"(\d+)")
 
 
@@ -28,30 +27,34 @@ def _year_first(found: re.Match[str], is_day_first: bool) -> str:
     return date(int(year), int(month.lstrip("#")), int(day)).isoformat()
 
 
-def _pieces(path: Path, number: re.Pattern[str], is_day_first: bool | None) -> list[Any]:
-    """Text and numbers in turn, with dates and times rewritten so that the larger unit comes first."""
-    name = MONTH.sub(lambda found: f"#{MONTHS.index(found[1]) + 1}", path.stem.casefold())
+def _spelled_out(stem: str) -> str:
+    """The name with months as "#1" to "#12", hours from 0 to 23, and lengths such as "1m30s" in seconds."""
+    name = MONTH.sub(lambda found: f"#{MONTHS.index(found[1]) + 1}", stem.casefold())
     name = HALF_DAY.sub(lambda found: f"{int(found[1]) % 12 + 12 * (found[3] == 'p')}{found[2]}", name)
-    if is_day_first is not None:
-        name = YEAR_LAST.sub(partial(_year_first, is_day_first=is_day_first), name)
-    name = re.sub(
-        f"(?:{LENGTH.pattern})+", lambda run: str(sum(Decimal(n) * UNITS[u] for n, u in LENGTH.findall(run[0]))), name
-    )
-    return [Decimal(piece.replace(",", ".")) if i % 2 else piece for i, piece in enumerate(number.split(name))]
+    lengths = f"(?:{LENGTH.pattern})+"
+    return re.sub(lengths, lambda run: str(sum(Decimal(n) * UNITS[u] for n, u in LENGTH.findall(run[0]))), name)
+
+
+def _readings(names: list[str]) -> list[list[str]]:
+    """The names with their dates rewritten year first, once for each way in which all of them are dates."""
+    if all(SIGN.search(name) for name in names):  # then it is only a dash
+        names = [SIGN.sub("", name) for name in names]
+    readings = []
+    for is_day_first in (True, False) if all(YEAR_LAST.search(name) for name in names) else ():
+        with suppress(ValueError):
+            readings.append([YEAR_LAST.sub(partial(_year_first, is_day_first=is_day_first), name) for name in names])
+    return readings or [names]
 
 
 def _orders(paths: list[Path], number: re.Pattern[str]) -> list[list[Path]]:
-    """The order under each way to read the names, or nothing if two have the same numbers."""
-    readings = []
-    for is_day_first in (True, False):
-        with suppress(ValueError):  # not dates of this form
-            readings.append({path: _pieces(path, number, is_day_first) for path in paths})
+    """The order under each reading, by words and numbers and by numbers alone. Empty if numbers are shared."""
     orders = []
-    for pieces in readings or [{path: _pieces(path, number, None) for path in paths}]:
-        numbers = {path: pieces[path][1::2] for path in paths}
-        orders += [sorted(paths, key=pieces.__getitem__), sorted(paths, key=numbers.__getitem__)]
-        if not all(numbers[a] and numbers[a] != numbers[b] for a, b in pairwise(orders[-1])):
+    for names in _readings([_spelled_out(path.stem) for path in paths]):
+        pieces = [[Decimal(p.replace(",", ".")) if i % 2 else p for i, p in enumerate(number.split(n))] for n in names]
+        numbers = [tuple(parts[1::2]) for parts in pieces]
+        if not all(numbers) or len(set(numbers)) < len(paths):
             return []
+        orders += [[path for _, path in sorted(zip(keys, paths, strict=True))] for keys in (pieces, numbers)]
     return orders
 
 

@@ -25,15 +25,15 @@ def _decrypted(data: bytes, key: str, iv: str) -> bytes:
 class Fetcher:
     """PyAV's `io_open`. FFmpeg would pass over a part that fails, so the first failure is kept and ends the stream."""
 
-    def __init__(self, address: str, timeout_seconds: float) -> None:
-        self.client = Client(address, timeout_seconds)
-        self.error: Exception | None = None
+    def __init__(self, address: str, timeout_seconds: float, failures: list[str]) -> None:
+        self.client, self.failures = Client(address, timeout_seconds), failures
+        self.has_ended = False  # as the latest playlist says
 
     def __call__(self, address: str, flags: int, options: dict[str, str]) -> io.BytesIO:
         try:
-            return io.BytesIO(b"" if self.error else self._fetch(address, options))
+            return io.BytesIO(b"" if self.failures else self._fetch(address, options))
         except (*READ_ERRORS, ValueError, av.FFmpegError) as error:
-            self.error = error
+            self.failures.append(str(error))
             return io.BytesIO()
 
     def _fetch(self, address: str, options: dict[str, str]) -> bytes:
@@ -47,6 +47,7 @@ class Fetcher:
         if address.startswith("crypto"):
             return _decrypted(data, options["key"], options["iv"])
         if data.startswith(b"#EXTM3U"):  # FFmpeg does not learn of redirects, so addresses are made absolute
+            self.has_ended = b"#EXT-X-ENDLIST" in data
             return URI.sub(
                 lambda uri: self.client.allowed(urljoin(response.url, uri[0].strip())), data.decode()
             ).encode()

@@ -14,7 +14,7 @@ import av
 from . import hls
 from .containers import LIVE_PROBE_MICROSECONDS, open_av
 from .decoding import decode
-from .errors import VideoError, describe
+from .errors import VideoError, describe, noted_failures
 from .network import is_address, tunnel
 from .sampling import Frame, Pending, check_rate, sample
 from .video import Video
@@ -66,24 +66,21 @@ class LiveVideo:
 
     def _received(self, patience: float) -> Iterator[Pending]:
         address, options, fetcher, device_format = self.source, RTSP_OPTIONS, None, None
-        with ExitStack() as stack:
+        with noted_failures(self.name) as failures, ExitStack() as stack:
             if (camera := _camera(address)) is not None:
                 device_format, pattern = CAMERA_FORMATS.get(sys.platform, CAMERA_FORMATS["linux"])
                 address, options = pattern.format(camera), {"framerate": "30"} if sys.platform == "darwin" else {}
             elif is_address(address):
-                options, fetcher, device_format = hls.OPTIONS, hls.Fetcher(address, patience), "hls"
+                options, fetcher, device_format = hls.OPTIONS, hls.Fetcher(address, patience, failures), "hls"
             elif address.lower().startswith("rtsps:"):
-                address = stack.enter_context(tunnel(address, patience))
+                address = stack.enter_context(tunnel(address, patience, failures))
             try:
                 with open_av(address, options, format=device_format, timeout=patience, io_open=fetcher) as container:
                     yield from decode(container, self.name)
-                    if not container.duration:
+                    if not (container.duration or (fetcher and fetcher.has_ended)):
                         raise ConnectionError(f"{self.name} stopped sending.")
             except av.FFmpegError as error:  # its own text would repeat the address with the password
                 raise VideoError(f"Cannot read {self.name}: {error.strerror}.") from None
-            finally:
-                if fetcher and fetcher.error:
-                    raise VideoError(f"Cannot read {self.name}: {fetcher.error}.") from None
 
     def _frames(self) -> Iterator[Frame]:
         if self.video and not self.video.is_encoded:

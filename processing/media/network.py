@@ -53,15 +53,15 @@ class Client(BaseHandler):
         return response
 
 
-def _relay(listener: socket.socket, remote: ssl.SSLSocket, errors: list[str]) -> None:
+def _relay(listener: socket.socket, remote: ssl.SSLSocket, failures: list[str]) -> None:
     with suppress(OSError, ValueError), listener.accept()[0] as local:
         while True:
             source = remote if remote.pending() else select.select([local, remote], [], [])[0][0]
             source.setblocking(False)  # a TLS record may hold no data
             with suppress(ssl.SSLWantReadError):
                 if (data := source.recv(1 << 16)).startswith(b"RTSP/1.0 3"):  # FFmpeg would follow it unverified
-                    errors.append("it redirects; pass the address that it leads to")
-                if errors or not data:
+                    failures.append("it redirects; pass the address that it leads to")
+                if failures or not data:
                     return
                 source.setblocking(True)
                 (local if source is remote else remote).sendall(data)
@@ -69,9 +69,9 @@ def _relay(listener: socket.socket, remote: ssl.SSLSocket, errors: list[str]) ->
 
 
 @contextmanager
-def tunnel(address: str, timeout_seconds: float) -> Iterator[str]:
+def tunnel(address: str, timeout_seconds: float, failures: list[str]) -> Iterator[str]:
     """For an RTSPS address, an RTSP address on loopback that leads to it, once, through a verified connection."""
-    parts, errors = urlsplit(address), list[str]()
+    parts = urlsplit(address)
     try:
         plain = socket.create_connection((parts.hostname, parts.port or RTSPS_PORT), timeout_seconds)
         remote = ssl.create_default_context().wrap_socket(plain, server_hostname=parts.hostname)
@@ -79,10 +79,6 @@ def tunnel(address: str, timeout_seconds: float) -> Iterator[str]:
         raise VideoError(f"Cannot read {describe(address)}: {error}.") from error
     with remote, socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(timeout_seconds)
-        threading.Thread(target=_relay, args=(listener, remote, errors), daemon=True).start()
+        threading.Thread(target=_relay, args=(listener, remote, failures), daemon=True).start()
         login = "".join(parts.netloc.rpartition("@")[:2])
-        try:
-            yield parts._replace(scheme="rtsp", netloc=f"{login}127.0.0.1:{listener.getsockname()[1]}").geturl()
-        finally:
-            if errors:
-                raise VideoError(f"Cannot read {describe(address)}: {errors[0]}.")
+        yield parts._replace(scheme="rtsp", netloc=f"{login}127.0.0.1:{listener.getsockname()[1]}").geturl()

@@ -53,7 +53,7 @@ def _groups(packets: Iterable[av.Packet]) -> Iterator[Group]:
 
 
 def _stamps(group: Group) -> list[Any]:
-    return [packet.pts for packet in group]
+    return [packet.pts for packet in group if not packet.is_discard]
 
 
 def _choosable(stamps: list[int], ticks_per_stamp: float) -> set[int]:

@@ -128,6 +128,7 @@ class Video:
     ) -> Iterator[Pending]:
         """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after."""
         with open_file(self.source, self.name, live_timeout or TIMEOUT_SECONDS) as (file, head):
+            is_own = self.can_seek or file is self.source  # and not a temporary copy
             before, is_whole = _version(file), hasattr(file, "seek")
             if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
                 yield from read_animation(file, self.name)
@@ -139,7 +140,7 @@ class Video:
                         yield from decode_near(container, self.name, spans)
                     else:
                         yield from decode(container, self.name, is_whole, fps if is_whole else None)
-            if versions is not None and not is_address(self.source):
+            if versions is not None and is_own:
                 versions += [before, _version(file)]
 
     def _listed(self) -> Iterator[Pending]:

@@ -102,6 +102,12 @@ def test_time_runs_on_where_a_broadcast_clock_jumps(tmp_path, offsets, suffix, s
     assert_one_clock(path, ffmpeg_times(path), tolerance=0.05 if sound else 0.002)
 
 
+def test_a_broadcast_may_renumber_its_tracks(tmp_path):
+    path = tmp_path / "a.ts"
+    parts = [write(path, f"{picture(2)} -c:v libx264 -streamid 0:{number}").read_bytes() for number in (256, 777)]
+    assert [frame.seconds for frame in Video(b"".join(parts))] == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.flv", "sound.ts"])
 def test_a_long_pause_in_the_picture_is_kept(tmp_path, name):
     sound = SOUND.format(44) if name == "sound.ts" else ""

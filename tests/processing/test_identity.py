@@ -95,7 +95,8 @@ def folder_of(folder, names):
         "Shot 2024-01-05 at 12.05.00 AM|Shot 2024-01-05 at 11.59.00 AM|Shot 2024-01-05 at 1.00.00 PM",
         "500ms|1s|1.5s|59s|1m00s|1h",
         "0_00_09.5|0_00_09.75|0_01_00",
-        "01_12_1999|01_12_2000|01_12_2001",
+        "01_12_1899|01_12_2000|01_12_2100",
+        "page_-000|page_-001|page_-002",
     ],
 )
 def test_a_folder_is_in_the_order_that_its_names_mean(tmp_path, names):

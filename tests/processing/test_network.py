@@ -6,6 +6,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
@@ -117,6 +118,16 @@ def test_hls_over_https(site, name):
     folder, addresses, _ = site
     (folder / "master.m3u8").write_text("#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nmoved/a.m3u8?to=/secret.m3u8\n")
     assert times(f"{addresses['good']}/{name}.m3u8") == [0, 1, 2]
+
+
+def test_live_hls_is_reloaded_and_played_in_real_time(site):
+    folder, addresses, _ = site
+    whole = (folder / "plain.m3u8").read_text()
+    (path := folder / "live.m3u8").write_text(whole[: whole.rindex("#EXTINF")])
+    threading.Timer(0.5, path.write_text, [whole]).start()
+    arrivals = [time.monotonic() for _ in LiveVideo(f"{addresses['good']}/live.m3u8", 1, 5)]
+    assert len(arrivals) == 3
+    assert arrivals[2] - arrivals[0] > 0.5
 
 
 @pytest.mark.parametrize("server", ["untrusted", "misnamed", "http", "file"])

@@ -39,7 +39,8 @@ def patches(path):
 @pytest.mark.parametrize("matrix", MATRICES)
 def test_every_matrix_and_range(tmp_path, matrix, levels):
     layout = "yuv420p10le" if matrix == "bt2020nc" else "yuv420p"
-    options = f"-vf {FROM_RGB}:m={MATRICES[matrix]}:r={levels}:t=bt709:p=bt709,format={layout} -colorspace {matrix} -color_range {levels} -qp 0"
+    convert = f"{FROM_RGB}:m={MATRICES[matrix]}:r={levels}:t=bt709:p=bt709,format={layout}"
+    options = f"-vf {convert} -colorspace {matrix} -color_range {levels} -qp 0"
     assert patches(write_chart(tmp_path / "a.mp4", options)) == pytest.approx(PATCHES, abs=4)
 
 
@@ -147,7 +148,9 @@ def test_size_shape_and_turn_may_change(tmp_path, suffix, reordered):
     parts = [write(tmp_path / "part.h264", f"{CLIP} {change} -bf {reordered}").read_bytes() for change in changes]
     parts.insert(3, write(tmp_path / "turned.h264", f"-i {tmp_path / 'part.h264'} -c copy {turn}").read_bytes())
     path = (
-        write(tmp_path / "a.mp4", "-f h264 -r 2 -i - -c copy", b"".join(parts)) if suffix == "mp4" else b"".join(parts)
+        write(tmp_path / "a.mp4", "-f h264 -r 2 -i - -c copy -aspect 4/3", b"".join(parts))
+        if suffix == "mp4"
+        else b"".join(parts)
     )
     shapes = [(120, 160), (120, 320), (60, 80), (160, 120), (120, 160)]
     assert [frame.pixels.shape[:2] for frame in read_frames(path, fps=None)] == [s for s in shapes for _ in range(6)]
