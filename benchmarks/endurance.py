@@ -19,8 +19,8 @@ from timing import timed
 from transformers import pipeline
 
 from videoscaffold.eval import Grounding, report
-from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
 from videoscaffold.processing import read_frames
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 
 SIZE = (640, 360)
 HOUR = 3600

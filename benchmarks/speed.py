@@ -18,9 +18,9 @@ from transformers.generation import BaseStreamer
 
 from videoscaffold.eval import load_data, report
 from videoscaffold.eval.runner import by_video
-from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from videoscaffold.modeling_videoscaffold.memory import FeatureCache
+from videoscaffold.modeling_videoscaffold.events.timed import FeatureCache
 from videoscaffold.pipeline import load_pipeline
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.questions import Question
 
 SAMPLE = str(Path(__file__).parents[1] / "examples" / "sample.mp4")

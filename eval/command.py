@@ -17,7 +17,7 @@ from huggingface_hub import cached_assets_path
 
 from videoscaffold.identity import digest, model_settings
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig
-from videoscaffold.pipeline import load_pipeline
+from videoscaffold.pipeline import pipeline_of
 
 from . import report
 from .baselines import Baseline
@@ -25,7 +25,7 @@ from .benchmarks import load_benchmark
 from .data import load_data
 from .items import Suite
 from .judges import LanguageModelJudge
-from .records import Record
+from .records import Record, write_json
 from .runner import run
 from .scoring import score
 from .segmentation import study
@@ -72,7 +72,7 @@ def _variants(args: Namespace) -> dict[str, Record]:
 def _load(args: Namespace, settings: Record) -> Any:
     state = PartialState()
     device = args.device or (state.device if state.num_processes > 1 else None)
-    return load_pipeline(args.model, device, args.dtype, args.fps, **settings)
+    return pipeline_of(args, device=device, **settings)
 
 
 def _protocol(args: Namespace, suite: Suite) -> str:
@@ -100,7 +100,7 @@ def _evaluate(args: Namespace, suite: Suite, settings: Record, folder: Path, jud
         raise ValueError(f"No question could be answered; is --video_folder right? The first: {records[0]['error']}")
     about = {"name": suite.name, "protocol": _protocol(args, suite), "settings": system.settings}
     result = {**score(suite, records, judge), **about, "output_dir": str(folder)}
-    (folder / "results.json").write_text(json.dumps(result, indent=2), encoding="utf-8")
+    write_json(folder / "results.json", result)
     return result
 
 

@@ -9,18 +9,18 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from videoscaffold.processing.data.captions import MOMENTS_KEYS, Moment, is_captioned, read_captions
+from videoscaffold.processing.data.captions import MOMENTS_KEYS, TimedCaption, is_captioned, read_captions
 from videoscaffold.processing.data.cells import Row, as_list, as_text
-from videoscaffold.processing.data.examples import parts_of, read_question, to_chat, turns_of, video_of
+from videoscaffold.processing.data.examples import parts_in, read_question, to_chat, turns_of, video_of
 from videoscaffold.processing.data.labels import labelled
 from videoscaffold.processing.data.tables import read_table
 from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.media.video import source_key
 from videoscaffold.processing.messages import Message, text_of
 from videoscaffold.processing.questions import Question
+from videoscaffold.processing.replies import parse_choice
 
 from .items import CAPTION_QUESTION, Item, Suite, item_of
-from .replies import parse_choice
 
 TAG_KEYS = ("kind", "category")
 PROTOCOL = "Accuracy is the mean over all questions. A question with start or end sees no frame after its end."
@@ -42,7 +42,7 @@ def _from_chat(chat: Sequence[Message], video: Any) -> Iterator[Item]:
 def _from_row(row: Row, folder: Path) -> Iterator[Item]:
     """What is shown is taken from the chat that training would get."""
     chat = to_chat(row, folder)
-    media = [part for part in parts_of(chat, "video", "image") if part[part["type"]] is not None]
+    media = [part for part in parts_in(chat, "video", "image") if part[part["type"]] is not None]
     if len(media) != 1:
         raise ValueError(f"it needs one video, and has {len(media)}")
     (shown,), tags = media, tuple(as_text(tag) for key in TAG_KEYS for tag in as_list(row.get(key)))
@@ -52,7 +52,9 @@ def _from_row(row: Row, folder: Path) -> Iterator[Item]:
         yield replace(item, start_seconds=start, end_seconds=end, tags=tags, subtitles=shown.get("subtitles"))
 
 
-def _from_captions(video: Any, captions: Sequence[str], moments: Sequence[Moment], are_all: bool) -> Iterator[Item]:
+def _from_captions(
+    video: Any, captions: Sequence[str], moments: Sequence[TimedCaption], are_all: bool
+) -> Iterator[Item]:
     if captions:
         yield Item("caption", video, CAPTION_QUESTION, tuple(captions))
     for caption in dict.fromkeys(moment.caption for moment in moments):
@@ -76,7 +78,7 @@ def load_data(
         ValueError: Naming the line and the fault of each bad row.
     """
     table, items = read_table(source, [split] if split else ["test", "train"], video_folder), list[Item]()
-    captioned: dict[Hashable, list[tuple[Any, list[str], list[Moment], bool]]] = defaultdict(list)
+    captioned: dict[Hashable, list[tuple[Any, list[str], list[TimedCaption], bool]]] = defaultdict(list)
     checked: set[str] = set()
 
     def read(_: int, row: Row) -> None:

@@ -1,7 +1,7 @@
 """The model `videoscaffold` of lmms-eval, which finds it through the package's entry point."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from accelerate import PartialState
@@ -9,14 +9,24 @@ from lmms_eval.api.model import lmms
 from lmms_eval.models.registry_v2 import ModelManifest
 from tqdm.auto import tqdm
 
-from videoscaffold.answering import MAX_NEW_TOKENS, Answerer
-from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
+from videoscaffold import Stream
+from videoscaffold.modeling_videoscaffold.reader import MAX_NEW_TOKENS
 from videoscaffold.pipeline import load_pipeline
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.media.video import source_key
+from videoscaffold.processing.messages import said
 
 MANIFEST = ModelManifest("videoscaffold", simple_class_path=f"{__name__}.VideoScaffold")
 GENERATION_KEYS = ("max_new_tokens", "do_sample", "num_beams")
+QUESTION_KEYS = ("question", "q", "query", "question_text", "instruction", "prompt")
 SAMPLING_KEYS = ("temperature", "top_p", "top_k")
+
+
+def split_prompt(text: str, row: Mapping[str, Any]) -> tuple[str, str]:
+    """What a task put before the row's own question, such as subtitles and instructions, and the rest."""
+    asked = (value.strip() for key, value in row.items() if key.lower() in QUESTION_KEYS and isinstance(value, str))
+    start = next((text.rindex(line) for value in asked if (line := value.partition("\n")[0]) and line in text), 0)
+    return text[:start].removesuffix("Question: "), text[start:]
 
 
 class VideoScaffold(lmms):
@@ -47,21 +57,23 @@ class VideoScaffold(lmms):
         groups: dict[Hashable, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             video = self._video(request)
-            groups[index if isinstance(video, list) else source_key(video)].append(index)
+            groups[source_key(video)].append(index)
         replies: dict[int, str] = {}
         for indices in tqdm(groups.values(), desc="Watching", unit=" videos", disable=self.rank != 0):
             video = self._video(requests[indices[0]])
             stream = None if video is None else self.qa.watch(video, progress=False)
-            replies |= {index: self._reply(stream, *requests[index].args[:2]) for index in indices}
+            replies |= {index: self._reply(stream, requests[index]) for index in indices}
         return [replies[index] for index in range(len(requests))]
 
-    def _reply(self, stream: Any, text: str, given: dict[str, Any]) -> str:
+    def _reply(self, stream: Stream | None, request: Any) -> str:
+        text, given, _, doc_id, task, split = request.args
         keys = GENERATION_KEYS + (SAMPLING_KEYS if given.get("do_sample") else ())
         options = {"max_new_tokens": MAX_NEW_TOKENS} | {key: given[key] for key in keys if key in given}
         if stream is None:
-            reply = Answerer(self.qa.model, self.qa.processor, None).write([text], **options)
+            reply = self.qa.reader.write([[said("user", text)]], **options)[0]
         else:
-            reply = stream.ask(text, **options)["answer"]
+            context, question = split_prompt(text, self.task_dict[task][split][doc_id])
+            reply = stream.ask(question, context=context, follow_up=False, **options)["answer"]
         stops = given.get("until") or []
         for stop in [stops] if isinstance(stops, str) else stops:
             reply = reply.partition(stop)[0] if stop else reply

@@ -11,8 +11,9 @@ from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
+from videoscaffold.processing.replies import contains, normalise, parse_choice
+
 from .intervals import bootstrapped, proportion
-from .replies import contains, normalise, parse_choice
 
 Groups = Sequence[Sequence[str]] | None
 Verdict = bool | None  # None: the reply holds no answer

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from videoscaffold.processing.replies import parse_choice, parse_count, parse_spans
+
 from .intervals import proportion
 from .items import Item, Suite
 from .metrics import BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
 from .records import Record
-from .replies import parse_choice, parse_count, parse_spans
 
 SHOWN_ERRORS = 5
 

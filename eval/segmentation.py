@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
-from videoscaffold.modeling_videoscaffold.batching import batched
-from videoscaffold.modeling_videoscaffold.overview import evenly
-from videoscaffold.modeling_videoscaffold.pictures import decompress
-from videoscaffold.modeling_videoscaffold.watching import EMBED_BATCH
+from videoscaffold import VideoQAPipeline
+from videoscaffold.modeling_videoscaffold.batching import batched, evenly
+from videoscaffold.modeling_videoscaffold.events.pixels import decompress
+from videoscaffold.modeling_videoscaffold.memory.watching import EMBED_BATCH
 from videoscaffold.processing import Video
 from videoscaffold.processing.extras import require
 
@@ -61,13 +61,12 @@ def _shot_cuts(path: Any) -> list[float]:
         raise ValueError(f"PySceneDetect cannot read {path}: {error}") from error
 
 
-def _segment(qa: Any, item: Item) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+def _segment(qa: VideoQAPipeline, item: Item) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     """The frames' times and embeddings, and each method's label for each frame."""
     stream, video = qa.stream(), Video(item.video, qa.fps, item.source_fps)
     stream.extend(video)
-    moments = stream._state.memory.moments
-    moments = [moments[index] for index in evenly(len(moments), FRAMES)]
-    encoder, times = qa.model.model.event_encoder, torch.tensor([m.start_seconds for m in moments], dtype=torch.float64)
+    moments = evenly(stream.memory.pictures.moments, FRAMES)
+    encoder, times = stream.watcher.encoder, torch.tensor([m.start_seconds for m in moments], dtype=torch.float64)
     batches = ([decompress(moment.picture) for moment in batch] for batch in batched(moments, EMBED_BATCH))
     embeddings = torch.stack([look[0] for batch in batches for look in encoder.embed_pictures(batch)])
 
@@ -84,7 +83,7 @@ def _segment(qa: Any, item: Item) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     return times, embeddings, labels
 
 
-def study(qa: Any, items: Sequence[Item]) -> Record:
+def study(qa: VideoQAPipeline, items: Sequence[Item]) -> Record:
     """For each method: "intra", "inter", their ratio "gamma", "segments" a video, and F1 where cuts are known."""
     require("eval", "scenedetect")
     rows: dict[str, list[tuple[float | None, float | None, int]]] = defaultdict(list)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from videoscaffold import Stream, VideoQAPipeline
 from videoscaffold.identity import model_settings
 from videoscaffold.processing import Frame, Video
 
@@ -12,13 +13,13 @@ from .records import Record
 
 MAX_TOKENS = {"choice": 32, "word": 8, "count": 16, "caption": 40, "grounding": 32, "open": 64, "judged": 256}
 
-Reply = str | list[Any]  # a text, or spans, or the times of cuts
+Prediction = str | list[Any]  # a text, or spans, or the times of cuts
 
 
 class Viewing(Protocol):
     """One video's questions, which come in order of `end_seconds`."""
 
-    def answer(self, item: Item) -> Reply: ...
+    def answer(self, item: Item) -> Prediction: ...
 
 
 class System(Protocol):
@@ -57,7 +58,7 @@ class Scaffold:
         generate: Write every reply, in place of taking the likeliest letter and of grounding by `locate`.
     """
 
-    def __init__(self, qa: Any, generate: bool = False) -> None:
+    def __init__(self, qa: VideoQAPipeline, generate: bool = False) -> None:
         self.qa, self.generate = qa, generate
 
     @property
@@ -69,14 +70,14 @@ class Scaffold:
 
 
 class _Watching:
-    def __init__(self, stream: Any, playback: Playback, generate: bool) -> None:
+    def __init__(self, stream: Stream, playback: Playback, generate: bool) -> None:
         self.stream, self.playback, self.generate = stream, playback, generate
 
-    def answer(self, item: Item) -> Reply:
+    def answer(self, item: Item) -> Prediction:
         stream, start = self.stream, item.start_seconds or None
         stream.extend(self.playback.until(item.end_seconds))
-        if self.playback.upcoming is None and not item.is_live:
-            stream._finish(self.playback.video)
+        if not item.is_live:
+            stream.finish(self.playback.video if self.playback.upcoming is None else None)
         if item.kind == "cuts":
             return [event["start"] for event in stream.events()[1:]]
         if item.kind == "grounding" and not self.generate:

@@ -4,18 +4,20 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from huggingface_hub.dataclasses import strict
 from transformers import AutoConfig, PreTrainedConfig, SiglipConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .backbones import family_of
+from videoscaffold.processing import remote
+from videoscaffold.processing.downloads import DEFAULT_EVENT_ENCODER, download_options, place_of
+from videoscaffold.processing.processor import COMPONENTS, check_backbone
 
-FORMAT_VERSION = 1
-DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"  # the processor, which cannot import this, has it too
-THRESHOLDS = (0.45, 0.33, 0.4, 0.45)
+FORMAT_VERSION = 2
+# What the language model sees. top_events: each one's fine, summary and coarse tokens. summary: the Q-Former's.
+Form = Literal["frames", "top_events", "summary"]
+THRESHOLDS = (0.45, 0.33, 0.4, 0.45)  # for each level: the best boundary F1 on the spliced videos
 CLASS_TOKEN_THRESHOLD = 0.15  # at level 1; pooled embeddings differ far less than patches do
 
 AT_LEAST_ONE = (
@@ -28,6 +30,7 @@ AT_LEAST_ONE = (
     "overview_frames",
     "clip_frames",
     "memory_budget_mb",
+    "picture_pixels",
     "qformer_layers",
     "qformer_queries",
     "qformer_cross_attention_frequency",
@@ -65,16 +68,6 @@ logging.getLogger("transformers.configuration_utils").addFilter(
 )
 
 
-def download_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The download options that hold for a second repository too, unlike a revision or a subfolder."""
-    return {k: kwargs[k] for k in ("cache_dir", "force_download", "local_files_only", "token") if k in kwargs}
-
-
-def place_of(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The download options for the repository that was named."""
-    return {**download_options(kwargs), **{key: kwargs[key] for key in ("revision", "subfolder") if kwargs.get(key)}}
-
-
 def _event_encoder_config(name: str, **options: Any) -> SiglipConfig:
     settings, _ = PreTrainedConfig.get_config_dict(name, **options)
     if settings.get("model_type") != "siglip":
@@ -104,7 +97,7 @@ def _qformer_sizes(name: str, backbone: PreTrainedConfig, **options: Any) -> dic
 
 
 @strict
-class VideoScaffoldConfig(PreTrainedConfig):
+class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     """Settings of a VideoScaffold model. docs/configuration.md explains each one."""
 
     model_type = "videoscaffold"
@@ -137,6 +130,7 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
     # Memory
     memory_budget_mb: float | int = 256
+    picture_pixels: int = 512 * 896
 
     # Interface
     interface: str = "connector"
@@ -162,9 +156,9 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
     # Recall
     recall: bool = True
-    recall_frames: int = 2
-    overview_frames: int = 12
-    clip_frames: int = 4
+    recall_frames: int | None = None
+    overview_frames: int | None = None
+    clip_frames: int | None = None
     pointed_margin: float | int = 0.05
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -173,15 +167,16 @@ class VideoScaffoldConfig(PreTrainedConfig):
                 f"This checkpoint has format version {self.format_version}, and this release of videoscaffold reads up"
                 f" to version {FORMAT_VERSION}. Upgrade videoscaffold."
             )
-        self.boundary_thresholds = list(self.boundary_thresholds)
+        self.format_version, self.boundary_thresholds = FORMAT_VERSION, list(self.boundary_thresholds)
         super().__post_init__(**kwargs)
+        models = dict.fromkeys(("AutoModelForImageTextToText", "AutoModelForMultimodalLM"), "ForConditionalGeneration")
+        self.auto_map = remote.auto_map(AutoConfig="Config", AutoModel="Model", AutoProcessor="Processor", **models)
         self.check()
 
     def check(self) -> None:
         """Also called by the model, since `from_pretrained` sets its keywords after the config is built."""
-        family_of(self.vlm_config)
         for name in AT_LEAST_ONE:
-            if getattr(self, name) < 1:
+            if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
@@ -190,6 +185,8 @@ class VideoScaffoldConfig(PreTrainedConfig):
             raise ValueError(f"bank_size must be 0 or more, got {self.bank_size}.")
         if not self.consolidate and not self.shows_frames:
             raise ValueError(f"interface={self.interface!r} reads events, so it needs consolidate=True.")
+        if self.interface == "connector" and getattr(self.vlm_config, "model_type", None) == COMPONENTS:
+            raise ValueError("A model built from components has no pretrained connector. Choose another `interface`.")
         if len(self.boundary_thresholds) < self.num_levels:
             raise ValueError(
                 f"boundary_thresholds needs a value for each of {self.num_levels} levels,"
@@ -212,6 +209,10 @@ class VideoScaffoldConfig(PreTrainedConfig):
         return self.interface in ("connector", "linear")
 
     @property
+    def form(self) -> Form:
+        return "summary" if not self.shows_frames else "frames" if self.recall or not self.consolidate else "top_events"
+
+    @property
     def experts_per_token(self) -> int:
         return min(self.num_experts, {"top1": 1, "top2": 2, "dense": self.num_experts}[self.moe_routing])
 
@@ -223,9 +224,14 @@ class VideoScaffoldConfig(PreTrainedConfig):
     def text_config(self) -> PreTrainedConfig:
         return self.get_text_config()
 
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        remote.write_module(save_directory)
+        super().save_pretrained(save_directory, *args, **kwargs)
+
     @classmethod
     def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple["VideoScaffoldConfig", dict[str, Any]]:
         """Wraps a stock backbone's config. Also returns the keywords that are not settings."""
+        check_backbone(vlm_config)
         names, preset = cls.__annotations__, kwargs.pop("preset", None)
         if preset is not None and preset not in PRESETS:
             raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {preset!r}.")
@@ -234,7 +240,8 @@ class VideoScaffoldConfig(PreTrainedConfig):
             chosen["qformer_init"] = "backbone"
         source = chosen["qformer_init"] = os.fspath(chosen.get("qformer_init", "random"))
         sizes = {} if source == "random" else _qformer_sizes(source, vlm_config, **download_options(kwargs))
-        settings = {**family_of(vlm_config).defaults(vlm_config), **sizes, **chosen}
+        joined = {"interface": "qformer", "qformer_input": "patches"} if vlm_config.model_type == COMPONENTS else {}
+        settings = {**joined, **sizes, **chosen}
         if settings.get("prediction_space") == "class_token":
             settings.setdefault("boundary_thresholds", [CLASS_TOKEN_THRESHOLD, *THRESHOLDS[1:]])
             settings.setdefault("novelty_threshold", CLASS_TOKEN_THRESHOLD)
@@ -260,4 +267,4 @@ class VideoScaffoldConfig(PreTrainedConfig):
 
 def stored_config(name: str | os.PathLike[str], kwargs: Mapping[str, Any]) -> PreTrainedConfig:
     """A checkpoint's config as it was saved, whether VideoScaffold's or a stock backbone's."""
-    return AutoConfig.from_pretrained(name, **place_of(kwargs))
+    return AutoConfig.from_pretrained(name, **place_of(kwargs), trust_remote_code=False)

@@ -1,34 +1,33 @@
 """The model with its LM head: loss, generation and loading."""
 
+import inspect
 import os
 import tempfile
-import warnings
-from contextlib import nullcontext
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, ModelCard
 from torch import Tensor, nn
-from transformers import Cache, GenerationMixin, PreTrainedModel, SiglipModel
+from transformers import Cache, GenerationMixin, SiglipModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.modeling_utils import slice_logits_to_keep
 from transformers.utils import can_return_tuple
 
-from . import adapters, loading
-from .backbones import family_of
-from .backbones.components import finish_logits
-from .card import make_card
+from videoscaffold.processing.downloads import place_of
+from videoscaffold.processing.processor import VideoBatch
+
+from .backbone.unhooked import finish_logits, random_wrapper
+from .backbone.wrapper import Wrapper
 from .configuration import VideoScaffoldConfig, stored_config
-from .inputs import Visuals
-from .kernels import fast_kernels
+from .hub import adapters, loading
+from .hub.card import make_card
 from .modeling import VideoScaffoldModel, VideoScaffoldPreTrainedModel
+from .splicing import splice
 
 IGNORED_LABEL = -100
-
-
-class UntrainedInterfaceWarning(UserWarning):
-    """The language model sees the video only through random weights."""
 
 
 def _share_of_batch(labels: Tensor, kwargs: dict[str, Any]) -> Tensor | float:
@@ -52,16 +51,12 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
     """
 
     def __init__(
-        self,
-        config: VideoScaffoldConfig,
-        backbone: PreTrainedModel | None = None,
-        lm_head: nn.Module | None = None,
-        siglip: SiglipModel | None = None,
+        self, config: VideoScaffoldConfig, wrapper: Wrapper | None = None, siglip: SiglipModel | None = None
     ) -> None:
         super().__init__(config)
-        if backbone is None or lm_head is None:
-            backbone, lm_head = family_of(config.vlm_config).build(config.vlm_config)
-        self.model, self.lm_head = VideoScaffoldModel(config, backbone, siglip), lm_head
+        wrapper = wrapper or random_wrapper(config.vlm_config)
+        head, wrapper.owner = wrapper.head, self
+        self.model, self.lm_head = VideoScaffoldModel(config, wrapper, siglip), head
         embeddings = self.get_input_embeddings()
         name = next(name for name, module in self.named_modules() if module is embeddings)
         self._tied_weights_keys = {"lm_head.weight": f"{name}.weight"}
@@ -81,30 +76,22 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         position_ids: Tensor | None = None,
         cache: Cache | None = None,
         inputs_embeds: Tensor | None = None,
-        pixel_values_videos: Visuals | None = None,
+        pixel_values_videos: VideoBatch | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
-        layer_residuals: Tensor | None = None,
         logits_to_keep: int | Tensor = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         """Logits and `labels` line up with `input_ids`. A placeholder is never a target."""
-        outputs = self.model(
-            input_ids,
-            attention_mask,
-            position_ids,
-            cache,
-            inputs_embeds,
-            pixel_values_videos,
-            use_cache=use_cache,
-            layer_residuals=layer_residuals,
-            **kwargs,
-        )
+        given = (input_ids, attention_mask, position_ids, cache, inputs_embeds, pixel_values_videos)
+        outputs = self.model(*given, use_cache=use_cache, **kwargs)
         logits = self.lm_head(slice_logits_to_keep(outputs.last_hidden_state, logits_to_keep))
         logits = finish_logits(self.config.get_text_config(), logits)
         loss = None
         if labels is not None:
-            labels = labels.masked_fill(labels == self.model.placeholder_id, IGNORED_LABEL)
+            if pixel_values_videos:
+                placeholder_id = self.model.wrapper.placeholder_id(pixel_values_videos.processor)
+                labels = labels.masked_fill(labels == placeholder_id, IGNORED_LABEL)
             loss = self.loss_function(logits=logits, labels=labels, vocab_size=logits.shape[-1], **kwargs)
             if outputs.extra_loss is not None:
                 loss = loss + outputs.extra_loss * _share_of_batch(labels, kwargs)
@@ -114,30 +101,18 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
     def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:
         """As `GenerationMixin.generate`. Each video is watched once, however many beams or samples are drawn."""
         input_ids = kwargs.pop("input_ids", inputs)
-        if (visuals := kwargs.pop("pixel_values_videos", None)) is not None:
-            self.warn_if_untrained()
-            kwargs |= self.model.embed_prompt(input_ids, kwargs.get("attention_mask"), visuals).inputs
-        if input_ids is None:
-            return super().generate(None, *args, **kwargs)
-        # A placeholder added to a plain language model's tokenizer may have no logit for a repetition penalty to index.
-        known_ids = input_ids.to(self.device).clamp(max=self.get_input_embeddings().num_embeddings - 1)
-        kernels = fast_kernels(self.model.get_decoder(), pack=self.config.pack_language_model)
-        with kernels if self.config.consolidate else nullcontext():
-            output = super().generate(known_ids, *args, **kwargs)
-        sequences = getattr(output, "sequences", output)
-        sequences[:, : input_ids.shape[1]] = input_ids.repeat_interleave(len(sequences) // len(input_ids), 0)
-        return output
-
-    def prepare_inputs_for_generation(
-        self, input_ids: Any, inputs_embeds: Tensor | None = None, layer_residuals: Tensor | None = None, **kwargs: Any
-    ) -> dict[str, Any]:
-        inputs = super().prepare_inputs_for_generation(input_ids, inputs_embeds=inputs_embeds, **kwargs)
-        return {**inputs, "layer_residuals": layer_residuals} if kwargs.get("is_first_iteration") else inputs
-
-    def warn_if_untrained(self) -> None:
-        if self.model.interface.is_untrained:
-            message = f"This model's {self.config.interface} interface is untrained, so its answers ignore the video."
-            warnings.warn(f"{message} Fine-tune it first.", UntrainedInterfaceWarning, stacklevel=3)
+        if (batch := kwargs.pop("pixel_values_videos", None)) is None:
+            return self.model.wrapper.generate(input_ids, *args, **kwargs)
+        spliced = splice(self.model, input_ids, kwargs.pop("attention_mask", None), batch, for_generation=True)
+        length = spliced.inputs["input_ids"].shape[1]
+        if kwargs.get("max_length"):  # it counts a video as one token, as `input_ids` does
+            kwargs["max_length"] += length - input_ids.shape[1]
+        output = self.model.reader(batch.processor).generate(spliced.inputs, *args, **kwargs)
+        new_ids = getattr(output, "sequences", output)[:, length:]
+        sequences = torch.cat(
+            [input_ids.to(new_ids.device).repeat_interleave(len(new_ids) // len(input_ids), 0), new_ids], 1
+        )
+        return sequences if isinstance(output, Tensor) else replace(output, sequences=sequences)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         if getattr(self, "is_quantized", False) and not hasattr(self.config, "quantization_config"):
@@ -156,19 +131,30 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         *,
         private: bool | None = None,
         token: str | None = None,
+        tags: Sequence[str] | None = None,
+        max_shard_size: int | str = "50GB",
         **kwargs: Any,
     ) -> Any:
         """Uploads the model, its processor and a card in one commit. Other keywords go to `upload_folder`."""
         api = HfApi(token=token)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
+        with tempfile.TemporaryDirectory() as folder:  # all that can fail here does so before a repository is made
+            inspect.signature(api.upload_folder).bind(repo_id=repo_id, folder_path=folder, **kwargs)
+            self.save_pretrained(folder, max_shard_size=max_shard_size)
             if processor is not None:
                 processor.save_pretrained(folder)
-            make_card(self, repo_id).save(card := Path(folder) / "README.md")
-            if api.file_exists(repo_id, card.name):
-                card.unlink()
-            return api.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
+            repo_id, file = api.create_repo(repo_id, private=private, exist_ok=True).repo_id, Path(folder) / "README.md"
+            has_card = api.file_exists(repo_id, file.name)  # it may have been edited
+            file.unlink()
+            if tags or not has_card:
+                card = ModelCard.load(repo_id, token=token) if has_card else make_card(self, repo_id)
+                card.data.tags = list(
+                    dict.fromkeys([*(card.data.tags or ()), *([tags] if isinstance(tags, str) else tags or ())])
+                )
+                card.save(file)
+            if (revision := kwargs.get("revision")) and not revision.startswith("refs/"):
+                api.create_branch(repo_id, branch=revision, exist_ok=True)
+            stale = {"delete_patterns": ["model*.safetensors", "model.safetensors.index.json"]}  # of another sharding
+            return api.upload_folder(repo_id=repo_id, folder_path=folder, **stale | kwargs)
 
     @classmethod
     def from_components(
@@ -190,6 +176,8 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         stored = stored_config(name, kwargs)
         is_own = isinstance(stored, VideoScaffoldConfig)
         loading.suit_hardware(kwargs, stored.dtype if is_own else None)
-        if is_own:
-            return super().from_pretrained(name, *args, **kwargs)
-        return loading.load_stock(cls, name, stored, kwargs)
+        if not is_own:
+            return loading.load_stock(cls, name, stored, kwargs)
+        loaded = super().from_pretrained(name, *args, **kwargs)
+        (loaded[0] if isinstance(loaded, tuple) else loaded).loaded_from = place_of(kwargs)
+        return loaded

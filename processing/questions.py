@@ -1,27 +1,27 @@
-"""Questions: their options, their wording for the language model, and the queries that recall scores."""
+"""Questions: their options, their wording for the language model, and the short texts that the memory is searched by."""
 
-import math
 import re
 import string
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .relations import Order, order_in
+from . import english
 from .times import Window
-from .wording import window_in
 
 LETTERS = string.ascii_uppercase
 CHOICE_OPENING = "Answer:"
-LABEL_SERIES = (LETTERS, string.ascii_lowercase, [str(number) for number in range(1, len(LETTERS) + 1)])
+CHOICE_REQUEST = "Answer with the letter."
+MAX_CHARACTERS = 20_000  # of a question with its options; a stated limit
 STEM_CHARACTERS = 160  # about 40 tokens, which leaves room for an option among the text tower's 64
-OPTION_CHARACTERS = 90
+OPTION_CHARACTERS = 90  # about 22 tokens: the rest of those 64
 
-_OPTIONS_HEADING = re.compile(r"\s*\b(options|choices)\s*:\s*$", re.IGNORECASE)
-_QUESTION_HEADING = re.compile(r"^\s*question\s*:\s*", re.IGNORECASE)
-_CHOOSING = re.compile(r"\b(options|choices|which|choose|select|pick)\b", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=[.?!。\uff1f\uff01])\s+|\n+")
-_BULLET = re.compile(r"^[ \t]*[-*•][ \t]+(.+?)\s*$", re.MULTILINE)
+Options = Sequence[str] | Mapping[str, str]
+
+# Each series goes one label past the limit, so that a longer list is noticed.
+_LABELS = ([*LETTERS, "AA"], [*LETTERS.lower(), "aa"], [str(number + 1) for number in range(len(LETTERS) + 1)])
+_AS_PROMPTED = re.compile(rf"Question: (.+)\nChoices:\n(A\. .+)\n{re.escape(CHOICE_REQUEST)}", re.DOTALL)
+SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[。\uff1f\uff01])|\n+")
 
 
 @dataclass(frozen=True)
@@ -31,48 +31,33 @@ class Question:
     Attributes:
         labels: The options' labels, where they were typed into the question.
         given_window: The part of the video to look at, which overrides times in the question.
-        guessed_direction: Whether it looks earlier (-1) or later (1), where its wording is not known.
+        request: What was typed after the options, such as "Explain your choice."
     """
 
     stem: str
     options: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     given_window: Window | None = None
-    guessed_direction: int = 0
-
-    @property
-    def order(self) -> Order | None:
-        return Order("beside", self.guessed_direction, self.stem) if self.guessed_direction else order_in(self.stem)
-
-    @property
-    def window(self) -> Window:
-        worded = window_in(self.stem)._replace(is_tentative=True)
-        if (order := self.order) and order.relation == "second":
-            worded = Window()
-        window = self.given_window or worded
-        if self.given_window and worded.is_instant and worded.start_seconds in (0, math.inf):
-            return window._replace(relation="edge", direction=1 if worded.start_seconds else -1)
-        is_timed = worded[:2] != Window()[:2] or worded.is_instant  # as in "after 2:30" or "the last minute"
-        if order and (not is_timed or not order.direction):
-            return window._replace(relation=order.relation, direction=order.direction)
-        return window
+    request: str = CHOICE_REQUEST
 
     @classmethod
-    def parse(cls, text: str, options: Sequence[str] | None = None) -> "Question":
+    def parse(cls, text: str, options: Options | None = None) -> "Question":
         if not isinstance(text, str) or not text.strip():
             raise ValueError(f"A question must be some text, got {text!r}.")
-        if options is None or not len(options):
-            return _labelled_options(text) or _bulleted_options(text) or cls(text.strip())
-        if isinstance(options, str) or not 2 <= len(options) <= len(LETTERS):
-            raise ValueError(f"options must be a list of 2 to {len(LETTERS)} texts, got {options!r}.")
-        return cls(text.strip(), tuple(map(str, options)))
+        given = () if options is None or not len(options) else _given(options)
+        if (length := len(text) + sum(map(len, given))) > MAX_CHARACTERS:
+            raise ValueError(f"A question with its options must be at most {MAX_CHARACTERS} characters, got {length}.")
+        question = cls(text.strip(), given) if given else _typed(text) or cls(text.strip())
+        if len(question.options) > len(LETTERS):
+            raise ValueError(f"There must be at most {len(LETTERS)} options, and this question has more.")
+        return question
 
     @property
     def prompt(self) -> str:
         if not self.options:
             return self.stem
         lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, self.bare_options, strict=False)]
-        return "\n".join([f"Question: {self.stem}", "Choices:", *lines, "Answer with the letter."])
+        return "\n".join([f"Question: {self.stem}", "Choices:", *lines, self.request])
 
     @property
     def bare_options(self) -> list[str]:
@@ -83,16 +68,11 @@ class Question:
         ]
 
     @property
-    def parts(self) -> list[str]:
-        """Its subject, and each option on its own."""
-        return [order.subject if (order := self.order) else self.stem, *self.bare_options]
-
-    @property
     def queries(self) -> list[str]:
         """Short texts that together hold all of the question: its sentences, and its main one with each option."""
         parts = [self.stem]
         if len(self.stem) > STEM_CHARACTERS:
-            parts = [part for sentence in _SENTENCE_END.split(self.stem) for part in _wrap(sentence, STEM_CHARACTERS)]
+            parts = [part for sentence in SENTENCE_END.split(self.stem) for part in _wrap(sentence, STEM_CHARACTERS)]
         if not self.options:
             return parts
         main = next((part for part in reversed(parts) if part.endswith("?")), parts[-1])
@@ -100,49 +80,56 @@ class Question:
         return [part for part in parts if part != main] + paired
 
 
+def _given(options: Options) -> tuple[str, ...]:
+    if isinstance(options, Mapping):
+        by_label = {str(label).strip("(). ").upper(): text for label, text in options.items()}
+        series = (LETTERS, _LABELS[2], ["0", *_LABELS[2]])
+        if not (labels := next((s[: len(options)] for s in series if {*s[: len(options)]} == by_label.keys()), None)):
+            raise ValueError(f"The keys of options must be A, B, C, ... or 1, 2, 3, ..., got {list(options)}.")
+        options = [by_label[label] for label in labels]
+    if isinstance(options, str | set | frozenset) or len(options) < 2:
+        raise ValueError(f"options must be a list of 2 to {len(LETTERS)} texts, got {options!r}.")
+    return tuple(map(str, options))
+
+
 def _wrap(text: str, width: int) -> list[str]:
     return textwrap.wrap(text, width) or [""]
 
 
-def _stem(text: str) -> str:
-    return _QUESTION_HEADING.sub("", _OPTIONS_HEADING.sub("", text)).strip()
-
-
-def _asks_to_choose(lead: str, or_any_question: bool = False) -> bool:
-    """Whether the list after `lead` holds answers, and not points to cover or instructions."""
-    return bool(_CHOOSING.search(lead)) or (or_any_question and lead.rstrip().endswith("?"))
-
-
-def _labelled_options(text: str) -> Question | None:
-    """Finds "A. x B. y", "(a) x (b) y", "1) x 2) y" and the like, after a question."""
-    for series in LABEL_SERIES:
+def _typed(text: str) -> Question | None:
+    """Finds "A. x B. y", "(a) x (b) y", "1) x 2) y" or bullets after a finished question, unlike "Plan (A)" in one."""
+    if text.count("\nChoices:\n") == 1 and (own := _AS_PROMPTED.fullmatch(text.strip())):
+        labels, options = zip(*re.findall(r"(?sm)^([A-Z])\. (.*?)(?=\n[A-Z]\. |\Z)", own[2]), strict=True)
+        if len(labels) > 1 and LETTERS.startswith("".join(labels)):
+            return Question(own[1], options, labels)
+    text = "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
+    for series in _LABELS:
         marks: list[re.Match[str]] = []
         for label in series:
-            pattern = re.compile(rf"(?<![^\s,;?])(?:[(\[]{label}[)\]][.:]?\s*|{label}(?:\)\s*|[.:]\s+))(?=\S)")
-            found = list(pattern.finditer(text, marks[-1].end() if marks else 1))
-            if not marks:  # options follow a question mark, a colon or a line break, unlike "plan A. Then plan B."
-                found = [mark for mark in found if re.search(r"[?:\n]\s*$", text[: mark.start()]) or "(" in mark[0]]
-            if not found:
+            before = r"(?<=[\s,;?])" if marks else r"(?:(?<=[?:\n\uff1f])|(?<=[?:\uff1f] )|(?<=[.,] )(?=\())"
+            pattern = re.compile(rf"{before}(?:[(\[]{label}[)\]][.:]?\s?|{label}(?:\)\s?|[.:]\s))(?=\S)")
+            if not (mark := pattern.search(text, marks[-1].end() if marks else 1)):
                 break
-            marks.append(found[0])
-        if len(marks) < 2:
-            continue
-        ends = [mark.start() for mark in marks[1:]] + [len(text)]
-        options = [text[mark.end() : end] for mark, end in zip(marks, ends, strict=True)]
-        options[-1] = options[-1].split("\n")[0].rstrip("? ")  # a further line is an instruction
-        options = [re.sub(r"[\s,;]*(\bor)?\s*$", "", option) for option in options]
-        stem = _stem(text[: marks[0].start()])
-        is_choice = series is LETTERS or _asks_to_choose(text[: marks[0].start()], or_any_question=True)
-        if stem and all(options) and is_choice and not any(option.endswith("?") for option in options):
-            return Question(stem, tuple(options), tuple(series[: len(marks)]))
-    return None
-
-
-def _bulleted_options(text: str) -> Question | None:
-    bullets = list(_BULLET.finditer(text))
-    if not 2 <= len(bullets) <= len(LETTERS) or any(bullet[1].endswith("?") for bullet in bullets):
-        return None
-    lead = text[: bullets[0].start()]
+            marks.append(mark)
+        lead = text[: marks[0].start()].strip() if marks else ""
+        is_choice = series is _LABELS[0] or lead.endswith("?") or re.search(english.CHOOSING, lead.lower())
+        if is_choice and (question := _listed(text, marks, tuple(series[: len(marks)]))):
+            return question
+    bullets = list(re.finditer(r"(?m)^[-*•] ", text))
     return (
-        Question(_stem(lead), tuple(bullet[1] for bullet in bullets)) if _stem(lead) and _asks_to_choose(lead) else None
+        _listed(text, bullets) if bullets and re.search(english.CHOOSING, text[: bullets[0].start()].lower()) else None
     )
+
+
+def _listed(text: str, marks: list[re.Match[str]], labels: tuple[str, ...] = ()) -> Question | None:
+    if len(marks) < 2:
+        return None
+    ends = [mark.start() for mark in marks[1:]] + [len(text)]
+    options = [text[mark.end() : end] for mark, end in zip(marks, ends, strict=True)]
+    last, _, request = options.pop().partition("\n")
+    if len(marks) == len(LETTERS) and re.match(r"\(?(\S{1,2})[.)] ", request):  # a 27th, whatever its label
+        options.append(last)
+    options = [re.sub(english.JOINING, "", option.strip()).rstrip(" ,;\n") for option in [*options, last.rstrip("? ")]]
+    stem = re.sub(english.HEADINGS, "", text[: marks[0].start()].strip(), flags=re.IGNORECASE).strip()
+    is_list = stem and all(options) and not any(option.endswith("?") for option in options)
+    return Question(stem, tuple(options), labels, request=request or CHOICE_REQUEST) if is_list else None

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1}
 NUMBER_WORDS = {
@@ -10,17 +11,11 @@ NUMBER_WORDS = {
     for number, word in enumerate("zero one two three four five six seven eight nine ten eleven twelve".split())  # noqa: SIM905
 } | {"a": 1, "an": 1, "half a": 0.5, "half an": 0.5, "a few": 3, "few": 5, "fifteen": 15, "twenty": 20, "thirty": 30}
 
-_NUMBER = rf"(?:\d+(?:\.\d+)?|(?:{'|'.join(sorted(NUMBER_WORDS, key=len, reverse=True))})(?=[ -]))"
+_NUMBER = rf"(?:(?<!\d)\d{{1,6}}(?:\.\d{{1,6}})?|(?:{'|'.join(sorted(NUMBER_WORDS, key=len, reverse=True))})(?=[ -]))"
 UNIT = r"(?:hours?|hrs?|minutes?|mins?|seconds?|secs?|(?<=\d)(?:[hs]|m(?=\d))|(?<=\d )s)(?![a-z])"
 _AMOUNT = rf"{_NUMBER}[ -]?{UNIT}"
-LENGTH = rf"{_AMOUNT}(?:,? ?(?:and )?{_AMOUNT})*(?:(?:(?<=minute)|(?<=minutes)) [0-5]\d\b(?! \w))?"
-CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?![\d:]| ?[ap]\.?m\b| o'clock)"
-
-
-# beside: before or after the question's subject. outermost: the first or last of several things.
-# second: the event after the first, or before the last.
-# edge: the start or end of the window. count: each time that the subject is seen. repeats: that it is done.
-Relation = Literal["", "beside", "outermost", "second", "edge", "count", "repeats"]
+LENGTH = rf"{_AMOUNT}(?:,? ?(?:and )?{_AMOUNT}){{0,2}}(?:(?:(?<=minute)|(?<=minutes)) [0-5]\d\b(?! \w))?"
+CLOCK = r"(?<![\d:])\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:\.\d{1,6})?(?![\d:]| ?[ap]\.?m\b| o'clock)"
 
 
 class Window(NamedTuple):
@@ -28,16 +23,16 @@ class Window(NamedTuple):
 
     Attributes:
         is_instant: The question names one moment, `start_seconds`. Infinity then means the newest frame.
-        is_tentative: The words may mean another time ("the 7:45 train"), so they need not fit the video.
-        direction: Whether `relation` looks earlier (-1) or later (1).
     """
 
     start_seconds: float = 0.0
     end_seconds: float = math.inf
     is_instant: bool = False
-    is_tentative: bool = False
-    direction: int = 0
-    relation: Relation = ""
+
+    @classmethod
+    def over(cls, times: Sequence[float]) -> "Window":
+        """The one moment, or all from the first to the last."""
+        return cls(times[0], is_instant=True) if len(set(times)) == 1 else cls(min(times), max(times) + 1)
 
 
 def clock(seconds: float) -> str:

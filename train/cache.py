@@ -2,11 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,13 +13,24 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from videoscaffold.caching import Cache, write_whole
-from videoscaffold.identity import digest, stamp, versions
+from videoscaffold.identity import digest, stamp, versions, weights_digest
+from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
 from videoscaffold.modeling_videoscaffold.batching import batched
-from videoscaffold.modeling_videoscaffold.memory import VideoMemory
-from videoscaffold.modeling_videoscaffold.watching import CHUNK_FRAMES, Glance, Watcher, finish, glance
-from videoscaffold.processing import Video
+from videoscaffold.modeling_videoscaffold.interface.sight import PATCHES, TOKENS
+from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
+from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, Glance, Watcher, glance
+from videoscaffold.modeling_videoscaffold.reader import REMARKS
+from videoscaffold.processing import Video, VideoScaffoldProcessor
 
-BACKBONE_KINDS = ("encode", "patches")
+SHAPING_SETTINGS = (
+    "glimpse_size",
+    "glimpse_layers",
+    "prediction_space",
+    "int8_vision",
+    "picture_pixels",
+    "recall",
+    "qformer_input",
+)
 
 
 def _write(cache: Cache, name: str, data: bytes) -> None:
@@ -34,13 +43,6 @@ def _read(cache: Cache, name: str) -> tuple[bytes, dict[str, Tensor]]:
         return (data := cache.use(name).read_bytes()), load(data)
     except (OSError, SafetensorError):
         return b"", {}
-
-
-def _weights_digest(tensors: Iterable[Tensor]) -> str:
-    found = hashlib.sha256()
-    for tensor in tensors:
-        found.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-    return found.hexdigest()
 
 
 @lru_cache(maxsize=100_000)
@@ -60,6 +62,7 @@ class CachedVideo:
     cache: Cache
     name: str | None
     uncached_kinds: tuple[str, ...]
+    file: SourceFile | None = None
 
     def get(self, kind: str, name: str) -> Tensor | None:
         return None if kind in self.uncached_kinds else _read(self.cache, digest([self.name, kind, name]))[1].get(kind)
@@ -69,16 +72,12 @@ class CachedVideo:
             _write(self.cache, digest([self.name, kind, name]), save({kind: tensor.detach().cpu().contiguous()}))
 
     def replay(self, watcher: Watcher) -> VideoMemory:
-        stored, memory = load(self.frames), VideoMemory(archive=self)
-        pictures = stored["pictures"].split(stored["lengths"].tolist())
-        frames = zip(stored["seconds"].tolist(), stored["thumbnails"], pictures, strict=True)
-        size = tuple(stored["reading_size"].tolist())
-        glances = [
-            Glance(seconds, thumbnail, picture.numpy().tobytes(), size) for seconds, thumbnail, picture in frames
-        ]
-        for chunk in batched(glances, CHUNK_FRAMES):
-            watcher.observe(memory, chunk)
-        finish(memory, stored["end_seconds"].item())
+        stored, memory = load(self.frames), VideoMemory()
+        memory.pictures.archive = self
+        pictures = (picture.numpy().tobytes() for picture in stored["pictures"].split(stored["lengths"].tolist()))
+        for chunk in batched(map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures), CHUNK_FRAMES):
+            memory.add(watcher, chunk)
+        memory.finish(stored["end_seconds"].item(), self.file)
         return memory
 
 
@@ -89,15 +88,24 @@ class VideoCache:
     to the model, so data loader workers can use it.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None, model: Any, mixed_precision: str = "no") -> None:
-        inner, config = model.model, model.config
-        vision = inner.family.vision_weights(inner.backbone)
-        self.uncached_kinds = BACKBONE_KINDS if any(weights.requires_grad for weights in vision) else ()
-        self.glance: Callable[..., Glance] = partial(glance, config.glimpse_size, inner.watcher.reading_size)
-        frozen = [*inner.event_encoder.state_dict().values(), *(w for w in vision if not w.requires_grad)]
-        settings = [config.glimpse_size, config.glimpse_layers, config.prediction_space, config.int8_vision]
-        configs = [part.to_json_string() for part in (config.vlm_config, config.event_encoder_config)]
-        self.key = digest([versions(), settings, configs, mixed_precision, _weights_digest(frozen)])
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None,
+        model: VideoScaffoldForConditionalGeneration,
+        mixed_precision: str = "no",
+        processor: VideoScaffoldProcessor | None = None,
+    ) -> None:
+        self.config, inner = model.config, model.model
+        own = [weights for name, weights in inner.backbone.named_parameters() if "lora_" not in name]
+        self.uncached_kinds = (REMARKS,) * any(weights.requires_grad for weights in own)
+        self.uncached_kinds += (TOKENS, PATCHES) * any(
+            weights.requires_grad for weights in inner.wrapper.vision_weights
+        )
+        frozen = weights_digest(w for w in (*inner.event_encoder.parameters(), *own) if not w.requires_grad)
+        settings = [getattr(self.config, name) for name in SHAPING_SETTINGS]
+        configs = [part.to_json_string() for part in (inner.backbone.config, inner.event_encoder.siglip.config)]
+        prompting = processor and [processor.picture_settings, processor.chat_template]
+        self.key = digest([versions(), settings, configs, prompting, mixed_precision, frozen])
         self.cache = Cache("training", folder)
 
     def fetch(self, video: Video) -> CachedVideo | Video:
@@ -114,14 +122,15 @@ class VideoCache:
             if version != stamp(source):  # these may not be the frames of what was hashed
                 return CachedVideo(frames, self.cache, None, self.uncached_kinds)
             _write(self.cache, name, frames)
-        return CachedVideo(frames, self.cache, name, self.uncached_kinds)
+        status = None if isinstance(source, bytes) else source.stat()
+        file = status and SourceFile(str(source.resolve()), status.st_size, status.st_mtime_ns)
+        return CachedVideo(frames, self.cache, name, self.uncached_kinds, file)
 
     def _decode(self, video: Video) -> bytes:
-        glances = [self.glance(*frame) for frame in video]
+        glances = [glance(self.config, *frame) for frame in video]
         tensors = {
             "seconds": torch.tensor([item.seconds for item in glances], dtype=torch.float64),
             "end_seconds": torch.tensor(video.end_seconds, dtype=torch.float64),
-            "reading_size": torch.tensor(glances[0].reading_size),
             "thumbnails": torch.stack([item.thumbnail for item in glances]),
             "lengths": torch.tensor([len(item.picture) for item in glances]),
             "pictures": torch.from_numpy(np.frombuffer(bytearray().join(item.picture for item in glances), np.uint8)),

@@ -1,7 +1,8 @@
-"""Batches rows for the model, with loss on the answers only."""
+"""Batches rows for the model. Each answer is trained on the very prompt that its question is served."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -10,23 +11,28 @@ from torch.nn.utils.rnn import pad_sequence
 from videoscaffold.modeling_videoscaffold.generation import IGNORED_LABEL
 from videoscaffold.processing import VideoError, VideoScaffoldProcessor
 from videoscaffold.processing.data.examples import to_chat
-from videoscaffold.processing.messages import Message, without_media
-from videoscaffold.processing.processor import AskedVideo, VideoBatch
+from videoscaffold.processing.messages import Chat, Part
+from videoscaffold.processing.processor import Asked, VideoBatch
 
 from .cache import VideoCache
 
 logger = logging.getLogger(__name__)
 
 
-def _shared_length(a: list[int], b: list[int]) -> int:
-    return next(
-        (index for index, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b))
+def _exchanges(chat: Chat) -> Iterator[Chat]:
+    """The chat up to each of its answers."""
+    roles = [message["role"] for message in chat]
+    return (
+        chat[: i + 1]
+        for i, role in enumerate(roles)
+        if role == "assistant" and "user" in roles[:i] and roles[i + 1 : i + 2] != [role]
     )
 
 
 class VideoCollator:
     """Takes rows with `video`, `question` and `answer`, with `messages`, or with `conversations`.
 
+    A chat gives one sequence for each answer, since each question has its own evidence.
     With plain `Trainer`, set `remove_unused_columns=False`.
 
     Args:
@@ -45,24 +51,10 @@ class VideoCollator:
         self.max_skipped_videos = max_skipped_videos
         self.skipped: set[str] = set()
 
-    def _ids(self, chat: Sequence[Message], **options: Any) -> list[int]:
-        return self.processor.encode_chats([list(map(without_media, chat))], **options)["input_ids"][0].tolist()
-
-    def _label(self, chat: Sequence[Message], ids: list[int]) -> list[int]:
-        labels = [IGNORED_LABEL] * len(ids)
-        for index in (index for index, message in enumerate(chat) if message["role"] == "assistant"):
-            start = _shared_length(ids, self._ids(chat[:index], add_generation_prompt=True))
-            end = _shared_length(ids, self._ids(chat[: index + 1]))
-            labels[start:end] = ids[start:end]
-        return labels
-
-    def _ready(self, item: Any) -> Any:
-        if not isinstance(item, AskedVideo):
-            return item
-        if self.cache:
-            return item._replace(video=self.cache.fetch(item.video))
-        item.video.check()
-        return item
+    def _ready(self, part: Part) -> Part:
+        if part["type"] == "video" and not self.cache:
+            part["video"].check()
+        return {**part, "video": self.cache.fetch(part["video"])} if part["type"] == "video" and self.cache else part
 
     def _skip(self, error: Exception) -> None:
         if str(error) not in self.skipped:
@@ -71,23 +63,28 @@ class VideoCollator:
         if len(self.skipped) > self.max_skipped_videos:
             raise VideoError(f"More than {self.max_skipped_videos} videos are unreadable. The last: {error}") from error
 
-    def _encode(self, row: Any) -> tuple[list[int], list[int], list[Any]]:
-        chat = to_chat(row)
+    def _encode(self, chat: Chat) -> tuple[list[int], list[int], Asked | None]:
         try:
             inputs = self.processor.apply_chat_template(chat, tokenize=True, return_dict=True)
-            items = [self._ready(item) for item in getattr(inputs.get("pixel_values_videos"), "items", ())]
+            (asked,) = inputs["pixel_values_videos"].rows if "pixel_values_videos" in inputs else [None]
+            if asked:
+                asked = asked._replace(
+                    chat=[{**m, "content": list(map(self._ready, m["content"]))} for m in asked.chat]
+                )
         except (FileNotFoundError, VideoError) as error:
             self._skip(error)
-            return [self.processor.tokenizer.eos_token_id] * 2, [IGNORED_LABEL] * 2, []
+            return [self.processor.tokenizer.eos_token_id] * 2, [IGNORED_LABEL] * 2, None
         ids = inputs["input_ids"][0].tolist()
-        labels = self._label(chat, ids)
-        needed = [next(i for i, label in enumerate(labels) if label != IGNORED_LABEL)]
-        needed += [i for i, token in enumerate(ids) if token == self.processor.placeholder_id]
-        length = max(self.max_length or len(ids), max(needed) + 1)
-        return ids[:length], labels[:length], items
+        start = len(
+            commonprefix([ids, asked.ids if asked else self.processor.chat_ids(chat[:-1], add_generation_prompt=True)])
+        )
+        ids = ids[: max(self.max_length or len(ids), start + 1)]
+        return ids, [IGNORED_LABEL] * start + ids[start:], asked
 
     def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
-        ids, labels, items = zip(*map(self._encode, rows), strict=True)
+        ids, labels, asked = zip(
+            *(self._encode(chat) for row in rows for chat in _exchanges(to_chat(row))), strict=True
+        )
 
         def pad(lists: Sequence[list[int]], value: int) -> torch.Tensor:
             return pad_sequence([torch.tensor(values) for values in lists], batch_first=True, padding_value=value)
@@ -96,5 +93,5 @@ class VideoCollator:
             "input_ids": pad(ids, self.processor.tokenizer.pad_token_id),
             "attention_mask": pad([[1] * len(row) for row in ids], 0),
             "labels": pad(labels, IGNORED_LABEL),
-            "pixel_values_videos": VideoBatch([item for row in items for item in row], self.processor.tokenize),
+            "pixel_values_videos": VideoBatch(asked, self.processor),
         }

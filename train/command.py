@@ -10,8 +10,8 @@ from transformers.trainer_utils import get_last_checkpoint
 from trl import ModelConfig, TrlParser, get_quantization_config
 
 from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
-from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
 from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 
 from .data import load_examples
 from .lora import lora_config, train_new_modules_only

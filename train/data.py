@@ -9,7 +9,7 @@ from datasets import Dataset
 from videoscaffold.processing import Video
 from videoscaffold.processing.data.captions import is_captioned, read_captions
 from videoscaffold.processing.data.cells import Row, tidy
-from videoscaffold.processing.data.examples import exchange, parts_of, to_chat, video_of
+from videoscaffold.processing.data.examples import exchange, parts_in, to_chat, video_of
 from videoscaffold.processing.data.tables import Table, read_table
 from videoscaffold.processing.media.stills import read_picture
 from videoscaffold.processing.media.subtitles import read_subtitles
@@ -78,7 +78,7 @@ def load_examples(
         else:
             chat = to_chat(row, table.folder)
             media = [found for message in chat for found in media_of(message)]
-            media += [("subtitles", part["subtitles"]) for part in parts_of(chat, "video") if "subtitles" in part]
+            media += [("subtitles", part["subtitles"]) for part in parts_in(chat, "video") if "subtitles" in part]
             tasks.append(Task(index, "", "", ""))
         for kind, item in media:
             if (key := (kind, source_key(item))) not in checked:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from videoscaffold.processing.data.captions import Moment
+from videoscaffold.processing.data.captions import TimedCaption
 from videoscaffold.processing.times import clock
 
 PROMPTS = {
@@ -25,7 +25,7 @@ class Captioned(NamedTuple):
 
     row: int  # one of the rows that name it
     captions: list[str]
-    moments: list[Moment]
+    moments: list[TimedCaption]
 
 
 class Task(NamedTuple):
@@ -35,12 +35,12 @@ class Task(NamedTuple):
     answer: str
 
 
-def span_writer(time_format: str, fps: float) -> Callable[[Moment], str]:
+def span_writer(time_format: str, fps: float) -> Callable[[TimedCaption], str]:
     """Spans as clock times in whole seconds, or as the paper's indices of sampled frames, counted from 1."""
     if time_format not in ("clock", "frames"):
         raise ValueError(f"time_format must be 'clock' or 'frames', got {time_format!r}.")
 
-    def write(moment: Moment) -> str:
+    def write(moment: TimedCaption) -> str:
         rate = 1 if time_format == "clock" else fps
         first = round(moment.start_seconds * rate)
         end = max(first + 1, round(moment.end_seconds * rate))
@@ -53,7 +53,7 @@ def span_writer(time_format: str, fps: float) -> Callable[[Moment], str]:
     return write
 
 
-def make_tasks(videos: Sequence[Captioned], span: Callable[[Moment], str], seed: int) -> list[Task]:
+def make_tasks(videos: Sequence[Captioned], span: Callable[[TimedCaption], str], seed: int) -> list[Task]:
     """Equally many of each task that the captions allow. The scarcer ones repeat, in varied wording."""
     pools: dict[str, list[tuple[int, dict[str, str], str]]] = {kind: [] for kind in PROMPTS}
     for row, captions, moments in videos:

@@ -11,8 +11,8 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 from trl import SFTConfig, SFTTrainer
 
-from videoscaffold.modeling_videoscaffold.card import make_card
-from videoscaffold.modeling_videoscaffold.hardware import best_device, best_dtype
+from videoscaffold.modeling_videoscaffold.hub.card import make_card
+from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device, best_dtype
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.media.video import undecoded
 
@@ -91,7 +91,9 @@ class VideoSFTTrainer(SFTTrainer):
             getattr(self.scaffold.model, name).float()
         self.scaffold._no_split_modules = _layer_classes(self.scaffold.model.get_decoder())  # what FSDP wraps
         if getattr(args, "cache_videos", True) and self.scaffold.config.consolidate:
-            collator.cache = VideoCache(getattr(args, "video_cache_dir", None), self.scaffold, args.mixed_precision)
+            collator.cache = VideoCache(
+                getattr(args, "video_cache_dir", None), self.scaffold, args.mixed_precision, processing_class
+            )
         if isinstance(self.model, PeftModel):
             base = self.scaffold.name_or_path or getattr(self.scaffold.config.vlm_config, "text_model", "")
             if not base:

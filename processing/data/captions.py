@@ -11,7 +11,7 @@ CAPTION_KEYS = ("caption", "captions", "polish_mplug", "mplug")  # the last two 
 MOMENTS_KEYS = ("scenes", "moments", "events")
 
 
-class Moment(NamedTuple):
+class TimedCaption(NamedTuple):
     start_seconds: float
     end_seconds: float
     caption: str
@@ -23,7 +23,7 @@ def is_captioned(row: Row) -> bool:
     )
 
 
-def read_captions(row: Row) -> tuple[list[str], list[Moment]]:
+def read_captions(row: Row) -> tuple[list[str], list[TimedCaption]]:
     """A row's captions of the whole video, and its timed ones. InternVid's columns are read too."""
     captions, moments = [], []
     for item in (row, *(tidy(item) for key in MOMENTS_KEYS for item in unpacked(row.get(key, ())))):
@@ -35,5 +35,5 @@ def read_captions(row: Row) -> tuple[list[str], list[Moment]]:
         elif not texts or start is None or end is None or end == math.inf:
             raise ValueError(f"a timed caption needs a caption, a start and an end, got {cell!r}, {start!r}, {end!r}")
         else:
-            moments += [Moment(start, end, text.rstrip(".")) for text in texts]
+            moments += [TimedCaption(start, end, text.rstrip(".")) for text in texts]
     return captions, moments

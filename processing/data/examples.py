@@ -50,7 +50,7 @@ def exchange(video: Any, question: str, answer: str, **viewing: Any) -> list[Mes
     ]
 
 
-def parts_of(chat: Sequence[Message], *kinds: str) -> list[Row]:
+def parts_in(chat: Sequence[Message], *kinds: str) -> list[Row]:
     return [part for turn in chat for part in turn["content"] if part.get("type") in kinds]
 
 
@@ -114,8 +114,8 @@ def to_chat(row: Any, folder: Path = Path()) -> list[Message]:
     asked = next((turn for turn in chat if turn["role"] == "user"), None)
     if asked is None or not any(turn["role"] == "assistant" and turn["content"] for turn in chat[1:]):
         raise ValueError("its chat needs a turn by the user and an answer by the assistant")
-    if video is not None and not parts_of(chat, "video"):
+    if video is not None and not parts_in(chat, "video"):
         asked["content"][:0] = _parts("<video>", row, folder)
-    if not parts_of(chat, *SOURCE_KEYS) and (unread := [key for key in row if key.startswith(tuple(SOURCE_KEYS))]):
+    if not parts_in(chat, *SOURCE_KEYS) and (unread := [key for key in row if key.startswith(tuple(SOURCE_KEYS))]):
         raise ValueError(f"it has no 'video', and its {unread[0]!r} would not be shown")
     return chat

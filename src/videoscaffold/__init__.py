@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 __all__ = [
+    "Conversation",
     "DamagedVideoWarning",
+    "ForgottenError",
     "SourceLostWarning",
     "Stream",
     "UntrainedInterfaceWarning",

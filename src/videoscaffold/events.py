@@ -1,15 +1,15 @@
 """The event tree as plain data."""
 
 from collections.abc import Sequence
-from typing import Any, NotRequired
+from typing import NotRequired
 
 import torch
 
-from videoscaffold.modeling_videoscaffold.memory import Moment, VideoMemory, index_at
-from videoscaffold.modeling_videoscaffold.overview import typical_moment
-from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold.events.timed import Moment, index_at
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
+from videoscaffold.modeling_videoscaffold.retrieval.overview import typical_moment
 
-from .answering import Span, as_span, caption
+from .answer import Span, as_span
 
 
 class EventInfo(Span):
@@ -21,18 +21,16 @@ class EventInfo(Span):
 
 
 @torch.no_grad()
-def describe_tree(
-    model: Any, processor: VideoScaffoldProcessor, memory: VideoMemory, levels: Sequence[int], captions: bool
-) -> list[list[EventInfo]]:
-    allowed = range(1, model.config.num_levels + 1)
+def describe_tree(gatherer: Gatherer, levels: Sequence[int], captions: bool) -> list[list[EventInfo]]:
+    allowed = range(1, gatherer.watcher.config.num_levels + 1)
     if unknown := [level for level in levels if level not in allowed]:
         raise ValueError(f"level must be one of {list(allowed)}, got {unknown[0]!r}.")
-    tree = model.model.watcher.tree(memory) or [[] for _ in allowed]
+    tree = gatherer.tree or [[] for _ in allowed]
 
     wanted = [event for level in levels for event in tree[level - 1]] if captions else []
-    typical = {event: typical_moment(memory.moments, event) for event in wanted}
+    typical = {event: typical_moment(gatherer.memory.pictures.moments, event) for event in wanted}
     frames = [moment for moment in dict.fromkeys(typical.values()) if moment]
-    texts: dict[Moment | None, str] = dict(zip(frames, caption(model, processor, memory, frames), strict=True))
+    texts: dict[Moment | None, str] = dict(zip(frames, gatherer.reader.captions(gatherer.memory, frames), strict=True))
 
     described: list[list[EventInfo]] = [[] for _ in levels]
     for level, infos in zip(levels, described, strict=True):

@@ -5,12 +5,11 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from videoscaffold.modeling_videoscaffold.memory import VideoMemory
-from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.processing.extras import require
 
+from .caching import write_whole
 from .events import EventInfo, describe_tree
 
 FORMAT_VERSION = 1
@@ -30,29 +29,19 @@ def check_target(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def export(
-    model: Any,
-    processor: VideoScaffoldProcessor,
-    memory: VideoMemory,
-    path: str | os.PathLike[str],
-    level: int,
-    captions: bool,
-) -> None:
-    target = check_target(path)
-    suffix, all_levels = target.suffix.lower(), range(1, model.config.num_levels + 1)
-    if suffix == ".vtt":
-        target.write_text(chapters(describe_tree(model, processor, memory, [level], captions)[0]), encoding="utf-8")
-    elif suffix == ".json":
-        tree = {
-            "format_version": FORMAT_VERSION,
-            "levels": describe_tree(model, processor, memory, all_levels, captions),
-        }
-        target.write_text(json.dumps(tree, indent=1, ensure_ascii=False), encoding="utf-8")
-    else:
+def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, captions: bool) -> None:
+    target, config = check_target(path), gatherer.watcher.config
+    suffix, all_levels = target.suffix.lower(), range(1, config.num_levels + 1)
+    if suffix in PICTURE_SUFFIXES:
         from .timeline import draw_timeline
 
-        levels = describe_tree(model, processor, memory, all_levels, captions=False)
-        draw_timeline(memory.moments, levels, model.config.boundary_thresholds[0]).savefig(target, dpi=110)
+        levels = describe_tree(gatherer, all_levels, captions=False)
+        figure = draw_timeline(gatherer.memory.pictures.moments, levels, config.boundary_thresholds[0])
+        return write_whole(target, lambda draft: figure.savefig(draft, dpi=110, format=suffix[1:]))
+    levels = describe_tree(gatherer, [level] if suffix == ".vtt" else all_levels, captions)
+    tree = {"format_version": FORMAT_VERSION, "levels": levels}
+    text = chapters(levels[0]) if suffix == ".vtt" else json.dumps(tree, indent=1, ensure_ascii=False)
+    write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
 
 
 def chapters(events: Sequence[EventInfo]) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,10 @@ def versions() -> dict[str, Any]:
     return {"frames": FRAMES_VERSION, **{name: version(name) for name in ("videoscaffold", "transformers", "av")}}
 
 
-def _weights_digest(model: Any) -> str:
+def weights_digest(parameters: Iterable[Any]) -> str:
     """Of a sample of each tensor, which is quick, and which training changes."""
     found = hashlib.sha256()
-    for weights in model.parameters():
+    for weights in parameters:
         if not weights.is_meta:
             values = weights.detach().flatten()
             found.update(values[:: len(values) // SAMPLED_WEIGHTS | 1].float().cpu().contiguous().numpy().data)
@@ -42,10 +43,11 @@ def model_settings(qa: Any) -> dict[str, Any]:
     model = qa.model
     return {
         "model": str(model.name_or_path),
-        "weights": _weights_digest(model),
+        "weights": weights_digest(model.parameters()),
         "dtype": str(model.dtype).removeprefix("torch."),
         "fps": qa.fps,
-        "generation": {name: repr(value) for name, value in qa._forward_params.items()},
+        "generation": {name: repr(value) for name, value in qa.generate_kwargs.items()},
         "config": model.config.settings,
         "versions": versions(),
+        **({"endpoint": [qa.reader.name, qa.reader.model]} if qa.endpoint else {}),
     }

@@ -1,24 +1,53 @@
 """The "video-qa" task."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import torch
 from transformers import AutoProcessor, Pipeline, pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
-from videoscaffold.modeling_videoscaffold.configuration import DEFAULT_BACKBONE
-from videoscaffold.modeling_videoscaffold.loading import wrap
+from videoscaffold.modeling_videoscaffold.configuration import stored_config
+from videoscaffold.modeling_videoscaffold.hub.adapters import adapter_base
+from videoscaffold.modeling_videoscaffold.hub.loading import load_watcher, wrap
+from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
+from videoscaffold.modeling_videoscaffold.reader import Reader
 from videoscaffold.processing import Video, VideoScaffoldProcessor
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
 from videoscaffold.processing.media.live import is_endless
 from videoscaffold.processing.media.sampling import check_rate
+from videoscaffold.processing.questions import Options
 
-from . import storage
-from .answering import Reply
+from .answer import Reply
 from .progress import Progress, with_progress
 from .rows import Row, Rows
 from .stream import PathLike, Stream
+
+
+class Unloaded(NamedTuple):
+    """What `pipeline` was asked to load. Only the pipeline itself is told the device, and whether a server reads."""
+
+    name: str
+    options: dict[str, Any]
+    device: None = None
+
+    @classmethod
+    def from_pretrained(cls, name: str, **options: Any) -> "Unloaded":
+        return cls(name, options)
+
+    def eval(self) -> "Unloaded":
+        return self
+
+    def load(self, device: Any, is_served: bool) -> VideoScaffoldPreTrainedModel:
+        options = dict(self.options)
+        if device is not None and options.get("device_map") is None:
+            options["device_map"] = torch.device("cpu" if device == -1 else device)
+        is_own = adapter_base(self.name, options) or isinstance(stored_config(self.name, options), VideoScaffoldConfig)
+        loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
+        return loader(self.name, **options)
 
 
 class VideoQAPipeline(Pipeline):
@@ -28,20 +57,55 @@ class VideoQAPipeline(Pipeline):
         >>> qa = pipeline("video-qa")
         >>> qa(video="a.mp4", question="Who comes in?")
         {'answer': '...', 'evidence': [{'start': 12.0, 'end': 17.0}]}
+
+    Args:
+        endpoint: An OpenAI-compatible server that reads the evidence in place of the backbone.
+        endpoint_model: The model's name there, if it has several.
+        endpoint_timeout: Seconds to wait for one reply.
     """
 
-    processor: Any
-    _load_processor = None  # try it: a stock backbone's own needs torchvision and is not used
-    _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False  # type: ignore[assignment]
+    model: Any
+    processor: VideoScaffoldProcessor
+    _load_processor = _load_tokenizer = _load_image_processor = False  # type: ignore[assignment]
+    _load_feature_extractor = _load_video_processor = False  # type: ignore[assignment]
 
-    def __init__(self, model: Any, processor: Any = None, **kwargs: Any) -> None:
-        if not isinstance(model.config, VideoScaffoldConfig):
+    def __init__(
+        self,
+        model: Any,
+        processor: Any = None,
+        endpoint: str | None = None,
+        endpoint_model: str | None = None,
+        endpoint_timeout: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if endpoint is None and endpoint_model:
+            raise ValueError("endpoint_model names a model at an endpoint, so pass that too.")
+        if isinstance(model, Unloaded):
+            model = model.load(kwargs.pop("device", None), endpoint is not None)
+            kwargs["device"] = None if hasattr(model, "hf_device_map") else model.device
+        elif not isinstance(model.config, VideoScaffoldConfig):
             model = wrap(
                 VideoScaffoldForConditionalGeneration, model, VideoScaffoldConfig.from_backbone(model.config)[0]
             )
-        if not isinstance(processor, VideoScaffoldProcessor):
+        if isinstance(processor, str):
+            processor = VideoScaffoldProcessor.from_pretrained(processor, event_encoder=model.config.event_encoder)
+        elif not isinstance(processor, VideoScaffoldProcessor):
             processor = VideoScaffoldProcessor.for_model(model)
         super().__init__(model=model, processor=processor, **kwargs)
+        self.endpoint: Reader | None = None
+        if endpoint is not None:
+            from .endpoint import Endpoint
+
+            self.endpoint = Endpoint(model.config, processor, endpoint, endpoint_model, endpoint_timeout)
+
+    @property
+    def reader(self) -> Reader:
+        return self.endpoint or self.model.base_model.reader(self.processor)
+
+    @property
+    def generate_kwargs(self) -> dict[str, Any]:
+        """Those that every question gets."""
+        return self._forward_params
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         kwargs.pop("local_files_only", None)  # pipeline() hands its own option on
@@ -62,7 +126,7 @@ class VideoQAPipeline(Pipeline):
         timeout: float = TIMEOUT_SECONDS,
     ) -> Stream:
         """A new stream: empty, to `push` frames into, or following a live source (see `Stream.follow`)."""
-        stream = Stream(self.model, self.processor, **self._forward_params)
+        stream = Stream(self.model, self.reader, **self.generate_kwargs)
         if subtitles:
             stream.set_subtitles(subtitles)
         if source is not None:
@@ -80,13 +144,13 @@ class VideoQAPipeline(Pipeline):
         stream = self.stream(subtitles=subtitles)
         frames = Video(video, fps)
         stream.extend(with_progress(frames, settings.get("progress") if progress is None else progress))
-        stream._finish(frames)
+        stream.finish(frames)
         return stream
 
     def resume(self, path: PathLike) -> Stream:
         """Opens a stream that `Stream.save` wrote."""
         stream = self.stream()
-        stream._state = storage.load(self.model, path)
+        stream.restore(path)
         return stream
 
     def preprocess(self, input_: Sequence[Row], **kwargs: Any) -> Any:
@@ -97,14 +161,14 @@ class VideoQAPipeline(Pipeline):
         for row in input_tensors["rows"]:
             stream.set_subtitles(row.get("subtitles"))
             given = {key: row[key] for key in ("options", "start", "end") if row.get(key) is not None}
-            replies.append(stream.ask(row["question"], **(kwargs | given)))
+            replies.append(stream.ask(row["question"], **{"follow_up": False, **kwargs, **given}))
         return replies
 
     def postprocess(self, model_outputs: Any, **kwargs: Any) -> Any:
         return model_outputs
 
     def __call__(  # type: ignore[override]
-        self, video: Any = None, question: str | None = None, options: Sequence[str] | None = None, **kwargs: Any
+        self, video: Any = None, question: str | None = None, options: Options | None = None, **kwargs: Any
     ) -> Any:
         """Answers one question, or many.
 
@@ -122,8 +186,7 @@ class VideoQAPipeline(Pipeline):
         shared = {"options": options} | {key: kwargs.pop(key, None) for key in ("subtitles", "start", "end")}
         if question is not None:
             video = {"video": video, "question": question}
-        is_single = isinstance(video, Mapping)
-        rows = Rows([video] if is_single else video, shared)
+        rows = Rows(video, shared)
         for ignored in ("batch_size", "num_workers"):  # rows are batched by video instead
             kwargs.pop(ignored, None)
         watching, asking, _ = self._sanitize_parameters(**kwargs)
@@ -133,23 +196,28 @@ class VideoQAPipeline(Pipeline):
                 [rows[indices[0]], *({**rows[i], "video": None} for i in indices[1:])], **watching
             )
             replies.update(zip(indices, self._forward(watched, **asking), strict=True))
-        return replies[0] if is_single else [replies[index] for index in sorted(replies)]
+        return replies[0] if rows.is_single else [replies[index] for index in sorted(replies)]
 
     def save_pretrained(self, save_directory: PathLike, **kwargs: Any) -> None:
         """Saves an ordinary checkpoint. The stock method would copy source files and demand `trust_remote_code`."""
-        self.model.save_pretrained(save_directory, **kwargs)
+        self._whole_model().save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
         """Uploads the model with its processor and a card."""
-        return self.model.push_to_hub(repo_id, self.processor, **kwargs)
+        return self._whole_model().push_to_hub(repo_id, self.processor, **kwargs)
+
+    def _whole_model(self) -> VideoScaffoldForConditionalGeneration:
+        if not self.model.can_generate():
+            raise ValueError("This pipeline's backbone is at an endpoint, so there is no checkpoint to save.")
+        return self.model
 
 
 AutoProcessor.register(VideoScaffoldConfig, VideoScaffoldProcessor)
 PIPELINE_REGISTRY.register_pipeline(
     "video-qa",
     pipeline_class=VideoQAPipeline,
-    pt_model=VideoScaffoldForConditionalGeneration,
+    pt_model=Unloaded,
     default={"model": (DEFAULT_BACKBONE, "main")},
     type="multimodal",
 )
@@ -157,10 +225,16 @@ PIPELINE_REGISTRY.register_pipeline(
 
 def load_pipeline(
     model: str | None, device: Any = None, dtype: str = "auto", fps: float | None = None, **settings: Any
-) -> Any:
-    """`pipeline("video-qa")` from a command's arguments. `settings` are those of the config."""
+) -> VideoQAPipeline:
+    """`pipeline("video-qa")` from a command's arguments. `settings` are those of the config, or the endpoint's."""
     check_rate("fps", fps)
-    options: Any = {"dtype": dtype, "model_kwargs": settings, **({"device_map": device} if device else {})}
+    served = {name: settings.pop(name) for name in ("endpoint", "endpoint_model") if name in settings}
+    options: Any = {**served, "dtype": dtype, "model_kwargs": settings, **({"device_map": device} if device else {})}
     qa: Any = pipeline("video-qa", model=model or DEFAULT_BACKBONE, **options)  # type: ignore[call-overload]
     qa.processor.fps = fps or qa.processor.fps
     return qa
+
+
+def pipeline_of(args: Namespace, **settings: Any) -> VideoQAPipeline:
+    served = {"endpoint": args.endpoint, "endpoint_model": args.endpoint_model}
+    return load_pipeline(args.model, settings.pop("device", args.device), args.dtype, args.fps, **served, **settings)

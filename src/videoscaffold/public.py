@@ -6,9 +6,11 @@ from videoscaffold.modeling_videoscaffold import (
     VideoScaffoldForConditionalGeneration,
     VideoScaffoldModel,
 )
-from videoscaffold.modeling_videoscaffold.generation import UntrainedInterfaceWarning
+from videoscaffold.modeling_videoscaffold.backbone.reader import UntrainedInterfaceWarning
+from videoscaffold.modeling_videoscaffold.retrieval.windows import ForgottenError
 from videoscaffold.processing import DamagedVideoWarning, VideoError, VideoScaffoldProcessor
 
+from .conversation import Conversation
 from .following import SourceLostWarning
 from .pipeline import VideoQAPipeline
 from .stream import Stream

@@ -2,83 +2,96 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import torch
 
-from videoscaffold.modeling_videoscaffold.memory import OBJECT_BYTES, VideoMemory
-from videoscaffold.modeling_videoscaffold.watching import Glance, finish
-from videoscaffold.processing import Video, VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
+from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
+from videoscaffold.modeling_videoscaffold.reader import Reader
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer, forgotten_in
+from videoscaffold.processing import Video
+from videoscaffold.processing.hints import hint_for
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
 from videoscaffold.processing.media.live import LiveVideo
 from videoscaffold.processing.media.stills import read_picture
-from videoscaffold.processing.questions import Question
-from videoscaffold.processing.subtitles import read_subtitles
-from videoscaffold.processing.times import Window, window_between
-from videoscaffold.processing.wording import sought_in
+from videoscaffold.processing.media.subtitles import read_subtitles
+from videoscaffold.processing.questions import MAX_CHARACTERS, Options, Question
+from videoscaffold.processing.times import window_between
 
 from . import exporting, storage
-from .answering import Reply
-from .asking import Turn, answer, stream_text, tell_times
+from .answer import Found, Reply, answer, as_span, chat_of
+from .conversation import Conversation
 from .events import EventInfo, describe_tree
 from .following import Follower
-from .locating import Found, locate
-from .state import SourceFile, State
 
 PathLike = str | os.PathLike[str]
-
-KEPT_TURNS = 6
-SOUGHT_SPANS = 20
-SUBTITLE_SHARE = 1 / 4  # of the memory budget, at most
 
 
 class Stream:
     """What one model remembers of one video, within `config.memory_budget_mb`.
 
     Get one from the pipeline's `watch`, `stream` or `resume`. One thread may add frames while others ask.
+
+    Attributes:
+        conversation: The last turns, each with its evidence.
     """
 
-    def __init__(self, model: Any, processor: VideoScaffoldProcessor, **generate_kwargs: Any) -> None:
-        self.model, self.processor, self._generate_kwargs = model, processor, generate_kwargs
-        self._state = State(VideoMemory())
-        self._lock = threading.Lock()
+    def __init__(self, model: VideoScaffoldPreTrainedModel, reader: Reader, **generate_kwargs: Any) -> None:
+        self.model, self.reader, self.processor, self._generate_kwargs = (
+            model,
+            reader,
+            reader.processor,
+            generate_kwargs,
+        )
+        self.watcher, self.conversation = model.base_model.watcher(reader.processor), Conversation()
+        self._memory, self._dropped_frames, self._lock = VideoMemory(), 0, threading.Lock()
         self._follower: Follower | None = None
 
     def __repr__(self) -> str:
-        return f"Stream({self.seconds:g} s, {len(self._state.memory.moments)} frames remembered)"
+        return f"Stream({self.seconds:g} s, {len(self._memory.pictures.moments)} frames remembered)"
 
     @property
     def seconds(self) -> float:
         """Where the video seen so far ends."""
-        return self._state.memory.end_seconds
+        return self._memory.pictures.end_seconds
 
     @property
     def dropped_frames(self) -> int:
         """Sampled frames of live sources that were skipped because the model was busy."""
-        return self._state.dropped_frames + (self._follower.dropped if self._follower else 0)
+        return self._dropped_frames + (self._follower.dropped if self._follower else 0)
+
+    @property
+    def memory(self) -> VideoMemory:
+        """A copy that later frames do not change."""
+        with self._lock:
+            return self._memory.snapshot()
 
     # Frames in
 
-    @torch.no_grad()
-    def _observe(self, glances: Sequence[Glance]) -> None:
-        with self._lock:
-            self.model.model.watcher.observe(self._state.memory, glances)
-
     def push(self, pixels: Any, seconds: float) -> None:
         """Adds an RGB picture (an array, a tensor or a PIL image) shown at `seconds`, which must keep rising."""
-        self._observe([self.model.model.watcher.glance(read_picture(pixels), float(seconds))])
+        self.extend([(pixels, seconds)])
 
+    @torch.no_grad()
     def extend(self, frames: Iterable[tuple[Any, float]]) -> None:
         """As `push` for each (pixels, seconds), such as those of `read_frames`, but several times faster."""
-        pictures = ((read_picture(pixels), float(seconds)) for pixels, seconds in frames)
-        self.model.model.watcher.watch(pictures, self._observe)
+        for chunk in self.watcher.chunks((read_picture(pixels), float(seconds)) for pixels, seconds in frames):
+            with self._lock:
+                self._memory.add(self.watcher, chunk)
 
-    def _finish(self, video: Video) -> None:
-        """Records that all of `video` is in."""
-        finish(self._state.memory, video.end_seconds)
-        self._state.file = SourceFile.of(video)
+    def finish(self, video: Video | None = None) -> None:
+        """Says that no more frames come, so the newest is no longer read for every question. Stops following.
+
+        Args:
+            video: The one whose frames have all been added. It gives the real end, and the file for exact edges.
+        """
+        self.close()
+        with self._lock:
+            self._memory.finish(*(video.end_seconds, SourceFile.of(video)) if video else (0.0, self._memory.file))
 
     def follow(self, source: Any, *, fps: float | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
         """Watches a live source in the background, and returns once its first frame is in.
@@ -92,7 +105,7 @@ class Stream:
         if self._follower and self._follower.is_running:
             raise ValueError("This stream already follows a source. Close it first.")
         live, offset = LiveVideo(source, self.processor.fps if fps is None else fps, timeout), self.seconds
-        self._state.dropped_frames = self.dropped_frames
+        self._dropped_frames = self.dropped_frames
         self._follower = Follower(live, lambda frame: self.push(frame.pixels, round(offset + frame.seconds, 6)))
         self._follower.wait_for_first_frame()
         if self.seconds == offset:
@@ -116,27 +129,25 @@ class Stream:
     def set_subtitles(self, path: PathLike | None) -> None:
         """Takes the video's SRT or WebVTT file. Lines that lie ahead of the newest frame are not used."""
         lines = read_subtitles(path) if path else []
-        size_bytes = sum(len(line.text.encode()) + OBJECT_BYTES // 4 for line in lines)
-        if size_bytes > SUBTITLE_SHARE * self.model.config.memory_budget_bytes:
-            raise ValueError(f"{path} would take over a quarter of the memory budget. Raise memory_budget_mb.")
-        self._state.subtitles, self._state.memory.reserved_bytes = lines, size_bytes
+        with self._lock:
+            self._memory.set_subtitles(self.watcher, lines)
 
     # Answers out
 
-    def _snapshot(self) -> VideoMemory:
-        with self._lock:
-            return self._state.memory.snapshot()
+    def _gatherer(self) -> Gatherer:
+        return Gatherer(self.watcher, self.reader, self.memory)
 
     @torch.no_grad()
     def ask(
         self,
         question: str,
-        options: Sequence[str] | None = None,
+        options: Options | None = None,
         *,
         start: float | str | None = None,
         end: float | str | None = None,
-        follow_up: bool = False,
+        follow_up: bool | None = None,
         history: Sequence[tuple[str, str]] | None = None,
+        context: str = "",
         choose: bool = True,
         **generate_kwargs: Any,
     ) -> Reply:
@@ -146,57 +157,60 @@ class Stream:
             question: Any text. Options and times typed into it are honoured.
             options: Answers to choose among. The reply then has "choice", the chosen one's index.
             start, end: The part of the video to look at, in seconds or as "2:30". They override times in the question.
-            follow_up: Continue the conversation instead of starting a new one.
+            follow_up: Whether it continues the conversation. By default, it does if it leans on the turn before.
             history: Earlier (question, answer) pairs to continue from, in place of the stream's own conversation.
-            choose: If false, the reply to a question with options is written freely, and has no "choice".
+            context: Text to read before the question, in which no times or options are looked for.
+            choose: If false, the reply is always written freely, and has no "choice".
             **generate_kwargs: Arguments of `generate`, such as `streamer` or `max_new_tokens`.
 
         Returns:
             {"answer", "evidence"}, where the evidence lists the spans that were read, the best match first.
         """
         parsed = replace(Question.parse(question, options), given_window=window_between(start, end))
-        memory, turns = self._snapshot(), self._state.history if follow_up else []
-        if history is not None:
-            turns = [Turn(Question.parse(asked), said) for asked, said in history][-KEPT_TURNS:]
-        if not memory.moments:
+        if not (gatherer := self._gatherer()).memory.pictures.moments:
             raise ValueError("The stream has no frames yet.")
-        generate_kwargs = self._generate_kwargs | generate_kwargs
-        if not parsed.options and (sought := sought_in(parsed.stem)):
-            reply = tell_times(self._locate(memory, sought.text, parsed.window, SOUGHT_SPANS), sought.which)
-            stream_text(self.processor, reply["answer"], generate_kwargs.get("streamer"))
-        else:
-            reply = answer(
-                self.model, self.processor, memory, parsed, turns, self._state.subtitles, choose, **generate_kwargs
-            )
-        self._state.history = [*turns, Turn(parsed, reply["answer"])][-KEPT_TURNS:]
+        conversation = self.conversation if history is None else Conversation.of(history)
+        if history is None and not (
+            hint_for(parsed, **self.processor.download_options).follows if follow_up is None else follow_up
+        ):
+            conversation = Conversation()
+        shown = {"type": "video", "video": gatherer.gather(parsed, conversation.turns)}
+        chat = chat_of([shown], conversation.turns, context + parsed.prompt)
+        reply, evidence = answer(self.reader, chat, parsed, choose, **self._generate_kwargs | generate_kwargs)
+        self.conversation = conversation.after(parsed, reply["answer"], evidence)
         return reply
-
-    def _locate(self, memory: VideoMemory, text: str, window: Window, limit: int) -> list[Found]:
-        video = self._state.file.open() if self._state.file else None
-        return locate(self.model, self.processor, memory, text, window, limit, self._state.subtitles, video)
 
     @torch.no_grad()
     def locate(
         self, text: str, *, top_k: int = 5, start: float | str | None = None, end: float | str | None = None
     ) -> list[Found]:
         """The spans that show or say `text`, best first, as {"start", "end", "score", "source"}. Empty if none does."""
-        if not isinstance(text, str) or not text.strip():
-            raise ValueError(f"locate needs one text to look for, got {text!r}.")
+        if not isinstance(text, str) or not 0 < len(text.strip()) <= MAX_CHARACTERS:
+            raise ValueError(
+                f"locate needs one text of at most {MAX_CHARACTERS} characters to look for, got {text!r:.80}."
+            )
         if top_k < 1:
             raise ValueError(f"top_k must be at least 1, got {top_k}.")
-        memory, window = self._snapshot(), window_between(start, end) or Window()
-        return self._locate(memory, text.strip(), window, top_k) if memory.moments else []
+        gatherer, window = self._gatherer(), window_between(start, end)
+        if not gatherer.memory.pictures.moments:
+            return []
+        clues, view = gatherer.locate(text.strip(), window, top_k)
+        if not clues and view.forgotten:
+            warnings.warn(f"Nothing that is remembered shows this. {forgotten_in(view)}", stacklevel=2)
+        return [{**as_span(*clue[:2]), "score": round(clue.score, 4), "source": clue.source} for clue in clues]
 
     def events(self, level: int = 1, *, captions: bool = False) -> list[EventInfo]:
         """One level of the event tree in order of time; level 1 is the finest. A caption costs a reading of a frame."""
-        return describe_tree(self.model, self.processor, self._snapshot(), [level], captions)[0]
+        return describe_tree(self._gatherer(), [level], captions)[0]
 
     def export(self, path: PathLike, *, level: int = 1, captions: bool = False) -> None:
         """Writes the whole tree (.json), one level as chapters (.vtt), or a picture of the tree (.png, .svg, .pdf)."""
-        exporting.export(self.model, self.processor, self._snapshot(), path, level, captions)
+        exporting.export(self._gatherer(), path, level, captions)
 
     def save(self, path: PathLike) -> None:
         """Writes everything that `resume` needs to one file. If that is interrupted, an older file stays whole."""
-        with self._lock:
-            state = replace(self._state, memory=self._state.memory.snapshot(), dropped_frames=self.dropped_frames)
-        storage.save(self.model, state, path)
+        storage.save(self.model.base_model, storage.Saved(self.memory, self.conversation, self.dropped_frames), path)
+
+    def restore(self, path: PathLike) -> None:
+        """Takes the memory and the conversation of a file that `save` wrote, in place of its own."""
+        self._memory, self.conversation, self._dropped_frames = storage.load(self.model.base_model, path)

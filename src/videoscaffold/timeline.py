@@ -1,15 +1,14 @@
 """Draws the event tree: essential frames, a band for each level, and the level-1 error, on one time axis."""
 
-import io
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
-from PIL import Image
 
-from videoscaffold.modeling_videoscaffold.memory import Moment, index_at
-from videoscaffold.modeling_videoscaffold.overview import evenly
+from videoscaffold.modeling_videoscaffold.batching import evenly
+from videoscaffold.modeling_videoscaffold.events.pixels import open_jpeg
+from videoscaffold.modeling_videoscaffold.events.timed import Moment, index_at
 from videoscaffold.processing.times import clock
 
 from .events import EventInfo
@@ -45,13 +44,15 @@ def draw_timeline(moments: Sequence[Moment], levels: Sequence[Sequence[EventInfo
 
 
 def _draw_thumbnails(strip: Axes, bands: Axes, moments: Sequence[Moment], events: Sequence[EventInfo]) -> None:
-    essential = [moments[index_at(moments, event["essential"] + 1e-3)] for event in events]
-    shown = [essential[index] for index in evenly(len(essential), MAX_THUMBNAILS)]
+    essential = ((moments[index_at(moments, event["essential"] + 1e-3)], event["essential"]) for event in events)
+    shown = evenly(
+        [moment for moment, seconds in essential if abs(moment.start_seconds - seconds) < 1e-3], MAX_THUMBNAILS
+    )
     strip.set_axis_off()
     for slot, moment in enumerate(shown):
         centre, width = (slot + 0.5) / len(shown), 0.96 / max(len(shown), 6)
         inset = strip.inset_axes((centre - width / 2, 0.2, width, 0.8))
-        picture = Image.open(io.BytesIO(moment.picture), formats=["JPEG"])
+        picture = open_jpeg(moment.picture)
         picture.thumbnail((192, 192))
         inset.imshow(picture)
         inset.set_axis_off()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from videoscaffold.eval.replies import normalise, parse_choice, parse_count, parse_spans
+from videoscaffold.processing.replies import normalise, parse_choice, parse_count, parse_spans
 
 OPTIONS = ["a red car", "a dog", "two dogs", "a cat on a mat", "a boat", "a cat"]
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import scenes, write_video
 
-from videoscaffold.answering import Answerer
+from videoscaffold.answer import Answerer
 from videoscaffold.cli import main
 from videoscaffold.eval import Baseline, Scaffold, load_data, run
 from videoscaffold.eval.baselines import _Sampler

@@ -9,7 +9,7 @@ from support import ROOT
 from videoscaffold import VideoScaffoldConfig
 from videoscaffold.cli import main
 from videoscaffold.modeling_videoscaffold import configuration
-from videoscaffold.modeling_videoscaffold.card import make_card
+from videoscaffold.modeling_videoscaffold.hub.card import make_card
 from videoscaffold.processing import processor
 
 SMALL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"

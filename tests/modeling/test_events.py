@@ -8,8 +8,8 @@ from support import scenes
 from torch.testing import assert_close
 
 from videoscaffold import VideoScaffoldConfig
-from videoscaffold.modeling_videoscaffold.memory import Event
-from videoscaffold.modeling_videoscaffold.segmentation import last_received
+from videoscaffold.modeling_videoscaffold.events.segmentation import last_received
+from videoscaffold.modeling_videoscaffold.events.timed import Event
 from videoscaffold.processing import Video
 
 pytestmark = pytest.mark.usefixtures("no_grad")

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 from transformers import AutoModelForImageTextToText, BertConfig, BertModel, Blip2Config, Blip2Model, pipeline
 
 from videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
-from videoscaffold.modeling_videoscaffold.bank import remember
-from videoscaffold.modeling_videoscaffold.moe import MixtureOfExperts, record_routing
+from videoscaffold.modeling_videoscaffold.interface.bank import remember
+from videoscaffold.modeling_videoscaffold.interface.moe import MixtureOfExperts, record_routing
 
 pytestmark = pytest.mark.filterwarnings("ignore::videoscaffold.UntrainedInterfaceWarning")
 

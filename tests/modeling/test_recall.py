@@ -1,10 +1,10 @@
 import torch
 
 from videoscaffold import VideoScaffoldConfig
-from videoscaffold.modeling_videoscaffold.keyframes import Look
-from videoscaffold.modeling_videoscaffold.memory import Event, Moment
-from videoscaffold.modeling_videoscaffold.recall import Turn, recall
-from videoscaffold.modeling_videoscaffold.windows import within
+from videoscaffold.modeling_videoscaffold.events.keyframes import Look
+from videoscaffold.modeling_videoscaffold.events.timed import Event, Moment
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Turn, recall
+from videoscaffold.modeling_videoscaffold.retrieval.windows import within
 from videoscaffold.processing.times import Window
 
 AXES = torch.eye(16)[:, None]  # scene i looks like axis i; no scene looks like the last

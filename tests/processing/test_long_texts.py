@@ -10,10 +10,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from videoscaffold.eval.replies import parse_choice, parse_count, parse_spans
 from videoscaffold.processing.data.examples import to_chat
 from videoscaffold.processing.data.labels import choice_of, options_of, without_labels
 from videoscaffold.processing.media.subtitles import read_subtitles
+from videoscaffold.processing.replies import parse_choice, parse_count, parse_spans
 
 CHARACTERS, MAX_SECONDS = 100_000, 5
 PIECES = [*" \n1aA.,:-<{[('\"\\&", "answer", "option", "<v ", "<rt", "<i.", "{\\", "\\'", "0:01", "\n\nNOTE"]

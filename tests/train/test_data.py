@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from videoscaffold.eval import load_data
-from videoscaffold.processing.data.captions import Moment
+from videoscaffold.processing.data.captions import TimedCaption
 from videoscaffold.processing.data.examples import exchange, to_chat
 from videoscaffold.processing.data.labels import choice_of
 from videoscaffold.train import VideoCollator, load_examples
@@ -147,12 +147,14 @@ def test_internvid_and_vidal(data):
 
 
 def test_frame_indices_count_sampled_frames_from_one():
-    assert span_writer("frames", fps=0.5)(Moment(0, 8, "")) == "from frame 1 to frame 4"
+    assert span_writer("frames", fps=0.5)(TimedCaption(0, 8, "")) == "from frame 1 to frame 4"
 
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=5))
 def test_the_four_tasks_are_balanced_and_lose_no_moment(counts):
-    videos = [Captioned(row, [], [Moment(t, t + 1, f"{row}-{t}") for t in range(n)]) for row, n in enumerate(counts)]
+    videos = [
+        Captioned(row, [], [TimedCaption(t, t + 1, f"{row}-{t}") for t in range(n)]) for row, n in enumerate(counts)
+    ]
     tasks = make_tasks(videos, span_writer("clock", 1), seed=0)
     assert list(Counter(task.kind for task in tasks).values()) == [sum(counts)] * 4
     assert len({task.answer for task in tasks if task.kind == "moment_captioning"}) == sum(counts)

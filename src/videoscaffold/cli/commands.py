@@ -16,7 +16,7 @@ from videoscaffold.processing.subtitles import read_subtitles
 from videoscaffold.processing.times import window_between
 
 from ..exporting import check_target
-from ..pipeline import load_pipeline
+from ..pipeline import pipeline_of
 from ..stream import Stream
 from . import cache
 from .prompt import converse, format_reply, format_span
@@ -36,7 +36,7 @@ def _opened(args: Namespace) -> Iterator[Stream]:
     path = Path(args.video).expanduser()
     is_cached = "://" not in args.video and not args.no_cache and cache.limit_bytes() and path.is_file()
 
-    qa = load_pipeline(args.model, args.device, args.dtype, args.fps)
+    qa = pipeline_of(args)
     if is_saved:
         stream = qa.resume(source)
     elif args.live or is_endless(source):

@@ -9,6 +9,10 @@ def _model_arguments() -> ArgumentParser:
     shared.add_argument("--device", help="such as cpu or cuda:1 (default: the best there is)")
     shared.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
     shared.add_argument("--fps", type=float, help="frames to take from each second (default: 1)")
+    shared.add_argument(
+        "--endpoint", metavar="URL", help="an OpenAI-compatible server to read the evidence; key: OPENAI_API_KEY"
+    )
+    shared.add_argument("--endpoint-model", metavar="NAME", help="the model at that server, if it has several")
     return shared
 
 
@@ -82,7 +86,7 @@ def build_parser() -> ArgumentParser:
     demo.add_argument("--max-minutes", type=float, default=120, help="the longest video (%(default)s)")
     demo.set_defaults(run="demo.app:main")
 
-    cache = subparsers.add_parser("cache", help="show the cache of watched files")
-    cache.add_argument("--clear", action="store_true", help="empty it")
+    cache = subparsers.add_parser("cache", help="show the caches of watched files and of training")
+    cache.add_argument("--clear", action="store_true", help="empty them")
     cache.set_defaults(run="cli.cache:main")
     return parser

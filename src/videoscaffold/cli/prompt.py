@@ -10,11 +10,11 @@ from transformers import TextStreamer
 
 from videoscaffold.processing.times import clock
 
-from ..answering import Reply, Span
+from ..answer import Reply, Span
 from ..stream import Stream
 
 FOLLOW_UP_MARK = "+"
-GREETING = f"Ask a question. Start with {FOLLOW_UP_MARK} to follow up on the last one. Ctrl-D ends."
+GREETING = "Ask a question, or follow up on the last one. Ctrl-D ends."
 
 
 def format_span(span: Span) -> str:
@@ -42,12 +42,12 @@ def converse(stream: Stream, args: Namespace) -> None:
             if line.strip():
                 try:
                     _answer(stream, line.strip(), args)
-                except ValueError as error:
+                except (OSError, ValueError) as error:
                     print(error, file=sys.stderr)
 
 
 def _answer(stream: Stream, line: str, args: Namespace) -> None:
     streamer = None if args.json else TextStreamer(stream.processor.tokenizer, True, skip_special_tokens=True)
     question = line.removeprefix(FOLLOW_UP_MARK)
-    reply = stream.ask(question, start=args.start, end=args.end, follow_up=question != line, streamer=streamer)
+    reply = stream.ask(question, start=args.start, end=args.end, follow_up=question != line or None, streamer=streamer)
     print(json.dumps(reply) if args.json else _format_evidence(reply), flush=True)

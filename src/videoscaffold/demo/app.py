@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 from starlette.middleware import Middleware
 
-from ..pipeline import load_pipeline
+from ..pipeline import pipeline_of
 from . import page, visit
 from .guard import UploadsOnly
 
@@ -40,15 +40,12 @@ def build(qa: Any, max_minutes: float) -> gr.Blocks:
                 chat = gr.Chatbot(show_label=False, height=340, render_markdown=False, buttons=["copy"])
                 evidence = gr.HTML(js_on_load=page.JUMP)
                 question = gr.Textbox(label="Question", placeholder="What happens?", submit_btn=True, max_lines=4)
-                follow_up = gr.Checkbox(label="Follow up on the last question")
 
         private: dict[str, Any] = {"api_visibility": "private"}
         modelled = {**private, "concurrency_id": "model"}  # one job at a time
         cleared = video.change(lambda: (None, "", [], ""), None, [state, timeline, chat, evidence], **modelled)
         cleared.then(watch, video, [state, timeline], **modelled)
-        asked = question.submit(
-            visit.answer, [state, question, follow_up], [chat, evidence], show_progress="hidden", **modelled
-        )
+        asked = question.submit(visit.answer, [state, question], [chat, evidence], show_progress="hidden", **modelled)
         chat.clear(visit.forget_chat, state, evidence, **private)
         asked.success(lambda: "", None, question, **private)
     return blocks.queue(max_size=MAX_WAITING)
@@ -82,7 +79,7 @@ def launch(
 
 def main(args: Namespace) -> None:
     launch(
-        load_pipeline(args.model, args.device, args.dtype, args.fps),
+        pipeline_of(args),
         args.host,
         args.port,
         args.max_mb,

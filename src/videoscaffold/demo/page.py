@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from videoscaffold.processing.times import clock
 
-from ..answering import Span
+from ..answer import Span
 
 PLAYER_ID = "player"
 MAX_BUTTONS = 300  # of a level; more would be too thin to click

@@ -10,7 +10,7 @@ from typing import Any
 import gradio as gr
 from transformers import TextIteratorStreamer
 
-from ..answering import Reply
+from ..answer import Reply
 from ..stream import Stream
 from . import page
 
@@ -44,7 +44,7 @@ def _shown(message: str) -> gr.Error:
     return gr.Error(html.escape(message), print_exception=False)
 
 
-def answer(visit: Visit | None, question: str, follow_up: bool) -> Iterator[tuple[list[dict[str, str]], str]]:
+def answer(visit: Visit | None, question: str) -> Iterator[tuple[list[dict[str, str]], str]]:
     """The chat as the answer grows, and at the end its evidence."""
     if visit is None:
         raise _shown("Upload or record a video first, and wait for its timeline.")
@@ -54,7 +54,7 @@ def answer(visit: Visit | None, question: str, follow_up: bool) -> Iterator[tupl
 
     def ask() -> Reply:
         try:
-            return visit.stream.ask(question, follow_up=follow_up and bool(visit.chat), streamer=streamer)
+            return visit.stream.ask(question, follow_up=None if visit.chat else False, streamer=streamer)
         finally:
             streamer.end()
 
@@ -69,7 +69,7 @@ def answer(visit: Visit | None, question: str, follow_up: bool) -> Iterator[tupl
             yield chat((text := text + piece).strip()), ""
     try:
         reply = future.result()
-    except ValueError as error:
+    except (OSError, ValueError) as error:
         yield visit.chat, ""
         raise _shown(str(error)) from None
     visit.chat = chat(reply["answer"])

@@ -1,0 +1,1 @@
+"""Runs a stock image-text model on a chat."""

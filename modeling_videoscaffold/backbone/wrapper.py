@@ -1,0 +1,126 @@
+"""The one wrapper around any stock image-text model. It hands over pictures' features through `mm_encoder_outputs`."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.utils import ModelOutput
+
+from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.stock import TOKEN_INPUTS, Inputs
+
+from ..runtime.kernels import fast_kernels
+
+
+class _Features(BaseModelOutputWithPooling):
+    deepstack_features: list[tuple[Tensor, ...]] | None = None
+
+
+class Wrapper:
+    """Runs a stock model that is held as its body and its LM head, which is how TRL needs it.
+
+    A picture's tokens are (tokens, width), with the features for deeper layers, if any, side by side in the width.
+
+    Attributes:
+        owner: The model that has the head. Without one, nothing can be written.
+        learnt: What has been found out about this backbone by trying it.
+    """
+
+    is_hooked = True
+
+    def __init__(self, stock: Any) -> None:
+        self.body: Any = stock.base_model
+        self.head: nn.Module = stock.get_output_embeddings()
+        self.owner: Any = None
+        self.learnt: dict[Any, Any] = {}
+        self._stock = stock
+
+    def hand_over(self) -> PreTrainedModel:
+        """The body. Of the stock model, only what holds no weights is kept."""
+        self._names = [name for part in (self.body, self.head) for name, m in self._stock.named_children() if m is part]
+        self._stock = copy.copy(self._stock)
+        del self.head
+        self._stock._modules = {}
+        for hook in ("forward", "_old_forward", "_hf_hook"):  # accelerate's, which are bound to the original
+            self._stock.__dict__.pop(hook, None)
+        return self.body
+
+    @property
+    def decoder(self) -> Any:
+        return self.body.get_decoder()
+
+    @property
+    def vision_weights(self) -> list[nn.Parameter]:
+        """The tower's and the connector's."""
+        language = set(self.decoder.parameters())
+        return [weights for weights in self.body.parameters() if weights not in language]
+
+    @property
+    def token_width(self) -> int:
+        deeper = getattr(self.body.config.vision_config, "deepstack_visual_indexes", ())
+        return self.body.config.get_text_config().hidden_size * (1 + len(deeper))
+
+    def placeholder_id(self, processor: VideoScaffoldProcessor) -> int:
+        """What the chat template writes for a picture."""
+        return processor.tokenizer.convert_tokens_to_ids(processor.pictures(self.body.config).stock.image_token)
+
+    def layout(self, processor: VideoScaffoldProcessor, size: tuple[int, int]) -> Inputs:
+        """The ids that take the placeholder's place, and what else the model is told of a picture of this size."""
+        return processor.pictures(self.body.config).layout(size)
+
+    def look(self, processor: VideoScaffoldProcessor, picture: Image.Image, patches: bool = False) -> Tensor:
+        """The picture's tokens from the connector, or the tower's patches."""
+        like, wanted = self.vision_weights[0], inspect.signature(self.body.get_image_features).parameters
+        dtype = next(weights.dtype for weights in self.vision_weights if weights.is_floating_point())
+        inputs = {
+            name: value.to("cpu" if like.is_meta else like.device, dtype if value.is_floating_point() else None)
+            for name, value in processor.pictures(self.body.config)(picture).items()
+            if name in wanted
+        }
+        output = self.body.get_image_features(**inputs, return_dict=True)
+        self.learnt["form"] = output.pooler_output.ndim if isinstance(output.pooler_output, Tensor) else None
+        layers = (
+            [output.last_hidden_state] if patches else [output.pooler_output, *output.get("deepstack_features", ())]
+        )
+        return torch.cat([(x if isinstance(x, Tensor) else torch.cat(list(x))).flatten(0, -2) for x in layers], -1)
+
+    def hook(
+        self, processor: VideoScaffoldProcessor, pictures: Sequence[Tensor], layouts: Sequence[Inputs]
+    ) -> dict[str, Any]:
+        """The stock model's inputs for these pictures, in the form in which it makes them itself."""
+        if "form" not in self.learnt:  # all came from a cache
+            self.look(processor, Image.new("RGB", (64, 64)))
+        width, rank = self.body.config.get_text_config().hidden_size, self.learnt["form"]
+        first, *deeper = zip(*(tokens.split(width, -1) for tokens in pictures), strict=True)
+        features = _Features(
+            pooler_output=first if rank is None else torch.stack(first) if rank == 3 else torch.cat(first)
+        )  # type: ignore[arg-type]
+        features.deepstack_features = deeper or None
+        wanted = inspect.signature(self.body.forward).parameters.keys() - TOKEN_INPUTS
+        sizes = {
+            name: torch.cat([layout[name] for layout in layouts]).to(first[0].device)
+            for name in layouts[0].keys() & wanted
+        }
+        return {**sizes, "mm_encoder_outputs": {"image": features}}
+
+    def run(self, **inputs: Any) -> ModelOutput:
+        return self.body(**inputs, return_dict=True)
+
+    def generate(self, *args: Any, **kwargs: Any) -> Any:
+        config = self.owner.config
+        with fast_kernels(self.decoder, pack=config.pack_language_model) if config.consolidate else nullcontext():
+            return self._generate(*args, **kwargs)
+
+    def _generate(self, *args: Any, **kwargs: Any) -> Any:
+        """By the stock class, which knows its own positions, masks and cache."""
+        stock = copy.copy(self._stock)
+        stock._modules = dict(zip(self._names, (self.body, self.owner.lm_head), strict=True))
+        stock.generation_config = self.owner.generation_config
+        return stock.generate(*args, **kwargs)

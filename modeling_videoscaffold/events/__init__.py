@@ -1,0 +1,1 @@
+"""From frames to events: the event encoder, segmentation (EES) and consolidation (HEC)."""

@@ -1,0 +1,1 @@
+"""Loads, wraps and describes checkpoints."""

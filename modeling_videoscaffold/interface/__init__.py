@@ -1,0 +1,1 @@
+"""From remembered frames to the language model's tokens: the connector, the Q-Former, its banks and its experts."""

@@ -1,0 +1,173 @@
+"""Scores the pictures against a question, and finds the runs of moments that match."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from videoscaffold.processing.questions import Question
+
+from ..batching import batched
+from ..events.timed import Event, Moment, index_at
+from .track import Clue
+
+PICTURE = "picture"
+EVENT_WEIGHT = 0.25  # the share of a moment's score that comes from its event's summary, which steadies it
+REGION_HANDICAP = 0.015  # the best of five regions scores this much higher by chance
+POSSIBLE_SCORE = 0.04  # an unrelated picture scores less, as a rule
+CLEAR_SCORE = 0.085  # and one that shows the thing plainly scores more
+SCORE_BATCH = 256  # moments whose regions are in float32 at once
+SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from an ordinary one to its peak
+RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
+SAME_PICTURE = 0.93  # a cosine above which a second frame shows nothing new
+CANDIDATES = 16  # matches among which unlike ones are sought
+
+
+class FrameCounts(NamedTuple):
+    """How many frames are read for a pointed question, a short clip and a whole video."""
+
+    pointed: int
+    clip: int
+    overview: int
+
+
+class View(NamedTuple):
+    """A stretch of a video, with those of its moments that are remembered."""
+
+    moments: Sequence[Moment]
+    start_seconds: float
+    end_seconds: float
+
+    @property
+    def forgotten(self) -> list[tuple[float, float]]:
+        edges = [
+            self.start_seconds,
+            *(t for m in self.moments for t in (m.start_seconds, m.end_seconds)),
+            self.end_seconds,
+        ]
+        return [(start, end) for start, end in list(pairwise(edges))[::2] if start < end]
+
+
+class Match(NamedTuple):
+    """A run of moments that score well, as indices."""
+
+    peak: int
+    members: range
+
+
+@dataclass(frozen=True)
+class Search:
+    """One question, put to one stretch of the memory. Its texts are embedded only if they are needed.
+
+    Attributes:
+        tree: Every level's events.
+        embed: Gives a row for each text, and further rows for one that is too long.
+        margin: How far a score must exceed the ordinary ones to stand out.
+        is_exact: Only what holds all of the text is wanted.
+    """
+
+    question: Question
+    view: View
+    tree: Sequence[Sequence[Event]]
+    embed: Callable[[Sequence[str]], Tensor]
+    counts: FrameCounts
+    margin: float
+    is_exact: bool = False
+
+    @property
+    def moments(self) -> Sequence[Moment]:
+        return self.view.moments
+
+    def score(self, texts: Sequence[str]) -> Tensor:
+        """The better of a moment's picture, tempered by its event's summary, and its regions: (moments, rows)."""
+        moments, events, queries = self.moments, self.tree[0], self.embed(texts).T
+        wholes = torch.cat([moment.embedding for moment in moments]) @ queries
+        summaries = torch.cat([event.summary for event in events]).detach() @ queries
+        owners = [index_at(events, moment.start_seconds) for moment in moments]
+        batches = batched(moments, SCORE_BATCH)
+        regions = torch.cat(
+            [(torch.stack([m.look.regions for m in batch]).float() @ queries).amax(1) for batch in batches]
+        )
+        return torch.maximum(wholes.lerp(summaries[owners], EVENT_WEIGHT), regions - REGION_HANDICAP)
+
+    @cached_property
+    def by_query(self) -> Tensor:
+        return self.score(self.question.queries)
+
+    @property
+    def scores(self) -> Tensor:
+        return self.by_query.amax(-1)
+
+    def matches(self, scores: Tensor, floor: float, base: float, limit: int) -> list[Match]:
+        """Runs around peaks of at least `floor`, best first. `base` is the score of an ordinary moment."""
+        moments, values, taken = self.moments, scores.round(decimals=4).tolist(), [False] * len(scores)
+        cuts = {event.start_seconds for event in self.tree[0]}
+
+        def continues(index: int, seam: int, height: float) -> bool:
+            before, after = moments[seam : seam + 2]
+            level = base + height * (RIVAL_LEVEL if after.start_seconds in cuts else SPAN_LEVEL)
+            is_joined = before.end_seconds == after.start_seconds  # nothing between them is forgotten
+            return is_joined and values[index] >= level and not taken[index]
+
+        matches: list[Match] = []
+        for peak in sorted(range(len(moments)), key=lambda i: (-values[i], not moments[i].is_keyframe)):
+            if scores[peak] < floor or len(matches) == limit:
+                break
+            if taken[peak]:
+                continue
+            height, first, last = values[peak] - base, peak, peak
+            while first > 0 and continues(first - 1, first - 1, height):
+                first -= 1
+            while last + 1 < len(moments) and continues(last + 1, last, height):
+                last += 1
+            taken[first : last + 1] = [True] * (last + 1 - first)
+            matches.append(Match(peak, range(first, last + 1)))
+        return matches
+
+    def clue(self, match: Match, index: int | None = None, score: float = 0.0) -> Clue:
+        """The match's span, shown by its peak or by the moment at `index`."""
+        first, last, shown = (
+            self.moments[i] for i in (match.members[0], match.members[-1], match.peak if index is None else index)
+        )
+        return Clue(first.start_seconds, last.end_seconds, PICTURE, score, shown.start_seconds)
+
+
+def on_their_own(moments: Sequence[Moment]) -> list[Clue]:
+    return [Clue(m.start_seconds, m.end_seconds, PICTURE, frame_seconds=m.start_seconds) for m in moments]
+
+
+def are_alike(a: Moment, b: Moment) -> bool:
+    return float(a.embedding @ b.embedding.T) > SAME_PICTURE
+
+
+def pointed(search: Search) -> list[Clue]:
+    """The few frames that stand out from the rest of the video, best first, or none if nothing does."""
+    moments, count = search.moments, search.counts.pointed
+    if len({id(moment.look) for moment in moments}) == 1:  # all would score alike
+        return []
+    best, base = float(search.scores.max()), float(search.scores.median())
+    if best - base < search.margin:
+        return []
+    strong = search.matches(search.scores, base + RIVAL_LEVEL * (best - base), base, CANDIDATES)
+    # An option that resembles the background scores well everywhere, and would hide one that is rare but there.
+    contrast = (search.by_query - search.by_query.median(0).values).amax(-1)
+    striking = search.matches(contrast, search.margin, float(contrast.median()), 1)
+    matches: list[Match] = []
+    for match in [*strong[:1], *striking, *strong[1:]]:
+        repeats = (
+            match.peak in other.members or are_alike(moments[match.peak], moments[other.peak]) for other in matches
+        )
+        if len(matches) < count and not any(repeats):
+            matches.append(match)
+    chosen = {match.peak: match for match in matches}
+    while len(chosen) < count:  # spare frames show more of the same matches
+        spare = [(min(abs(i - j) for j in chosen), i, m) for m in matches for i in m.members if i not in chosen]
+        if not spare:
+            break
+        _, index, match = max(spare, key=lambda option: option[:2])
+        chosen[index] = match
+    return [search.clue(match, index, float(search.scores[match.peak])) for index, match in chosen.items()]

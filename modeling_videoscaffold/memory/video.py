@@ -1,0 +1,71 @@
+"""All that is remembered of one video. Modules hold weights only; a stream's state is here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from videoscaffold.processing import Video
+from videoscaffold.processing.media.subtitles import Line
+
+from .track import TRACKS, Track
+from .tracks.pictures import PictureTrack
+from .tracks.subtitles import SubtitleTrack, size_of
+from .watching import STORED_SHARE, Watcher
+
+
+class SourceFile(NamedTuple):
+    """The file that was watched, which `locate` seeks in for as long as it is unchanged."""
+
+    path: str
+    size_bytes: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, video: Video) -> "SourceFile | None":
+        """As it was while it was decoded, and not as it is now."""
+        version = video.file_version
+        return cls(str(video.source.resolve()), *version) if version and isinstance(video.source, Path) else None
+
+    def open(self) -> Video | None:
+        status = Path(self.path).stat() if Path(self.path).is_file() else None
+        return Video(self.path) if status and (status.st_size, status.st_mtime_ns) == self[1:] else None
+
+
+@dataclass
+class VideoMemory:
+    """A track of each kind, under one budget."""
+
+    tracks: dict[str, Track] = field(default_factory=lambda: {source: kind() for source, kind in TRACKS.items()})
+    file: SourceFile | None = None
+
+    @property
+    def pictures(self) -> PictureTrack:
+        return cast(PictureTrack, self.tracks[PictureTrack.source])
+
+    def add(self, watcher: Watcher, items: Sequence[Any]) -> None:
+        """Hands the items to each track that takes their type. The pictures then make room for the others."""
+        budget = watcher.config.memory_budget_bytes
+        others = [track for track in self.tracks.values() if track is not self.pictures]
+        for track in (*others, self.pictures):
+            left = STORED_SHARE * budget - sum(other.size_bytes for other in others if other is not track)
+            limit = min(left, track.share * budget)
+            if items and isinstance(items[0], track.takes):
+                track.add(watcher, items, limit)
+            elif track.size_bytes > limit:
+                track.forget(limit)
+
+    def set_subtitles(self, watcher: Watcher, lines: Sequence[Line]) -> None:
+        if size_of(lines) > SubtitleTrack.share * watcher.config.memory_budget_bytes:
+            raise ValueError("The subtitles would take over a quarter of the memory budget. Raise memory_budget_mb.")
+        self.tracks[SubtitleTrack.source] = SubtitleTrack()
+        self.add(watcher, lines)
+
+    def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
+        """Records that no more frames come, and where the video really ends."""
+        self.pictures.is_live, self.file, moments = False, file, self.pictures.moments
+        if moments and end_seconds > moments[-1].start_seconds:
+            moments[-1] = replace(moments[-1], end_seconds=end_seconds)
+
+    def snapshot(self) -> "VideoMemory":
+        return replace(self, tracks={source: track.snapshot() for source, track in self.tracks.items()})

@@ -1,0 +1,174 @@
+"""Turns frames into moments and events. A whole file and a live stream both come through `Watcher.observe`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..batching import batched
+from ..configuration import VideoScaffoldConfig
+from ..events.consolidation import EventConsolidator
+from ..events.encoder import EventEncoder
+from ..events.keyframes import Look
+from ..events.pixels import compress, decompress, from_pixels, open_jpeg, resize, shrink
+from ..events.segmentation import EventSegmenter, last_received
+from ..events.timed import Event, Moment, Timed, index_at, starting_in
+from .archive import through
+
+if TYPE_CHECKING:
+    from .tracks.pictures import PictureTrack
+
+# Shares of the memory budget: for the tracks, for the backbone's tokens of the frames read last, and for keyframes
+STORED_SHARE, FEATURE_SHARE, KEYFRAME_SHARE = 13 / 16, 2 / 16, 1 / 16
+CHUNK_FRAMES = 32  # glimpsed at once; more gains no speed
+EMBED_BATCH = 4  # embedded at once; more fall out of a CPU's cache
+FIRST_ERROR = 1.0  # nothing predicts the first frame
+FIRST_SPAN_SECONDS = 1.0  # how long a frame is taken to last, until the next one says otherwise
+
+
+class Glance(NamedTuple):
+    """What is kept of a frame on arrival, so that a batch of large frames takes little track."""
+
+    seconds: float
+    thumbnail: Tensor
+    picture: bytes
+
+
+def glance(config: VideoScaffoldConfig, pixels: np.ndarray, seconds: float) -> Glance:
+    picture = shrink(from_pixels(pixels), config.picture_pixels)
+    return Glance(seconds, resize(picture, (config.glimpse_size, config.glimpse_size)), compress(picture))
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """The modules that watch, without any state of their own."""
+
+    config: VideoScaffoldConfig
+    encoder: EventEncoder
+    segmenter: EventSegmenter
+    consolidator: EventConsolidator
+    summarise: Callable[[PictureTrack], None] = lambda _: None
+
+    def chunks(self, frames: Iterable[tuple[np.ndarray, float]]) -> Iterable[list[Glance]]:
+        return batched((glance(self.config, *frame) for frame in frames), CHUNK_FRAMES)
+
+    def observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
+        """Adds frames to the track. The work is batched, but each frame's outcome depends on earlier frames only."""
+        seconds = [glance.seconds for glance in glances]
+        _check_times(track, seconds)
+        (glimpses,) = through(track.archive, "glimpses", {str(seconds[0]): glances}, self._glimpse)
+        length, known = self.config.history_length, len(track.glimpses)
+        received = [*track.glimpses, *glimpses]
+        histories = torch.stack([last_received(received[: max(1, known + i)], length) for i in range(len(glances))])
+        abstractions, error_tensor = self._predict(track, histories, glimpses)
+        errors = error_tensor.tolist()
+
+        is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
+        track.is_live, track.reading_size = True, track.reading_size or open_jpeg(glances[0].picture).size[::-1]
+        budget, keyframes = self.config.memory_budget_bytes, replace(track.keyframes)
+        assigned = keyframes.assign(glimpses, seconds, is_cut, self.config.novelty_threshold, KEYFRAME_SHARE * budget)
+        new = {keyframe: glance for (keyframe, is_new), glance in zip(assigned, glances, strict=True) if is_new}
+        looks = through(track.archive, "look", {str(glance.seconds): glance for glance in new.values()}, self._embed)
+        for keyframe, look in zip(new, looks, strict=True):
+            keyframe.look = Look(look[:1].clone(), look[1:].half())
+
+        track.keyframes = keyframes
+        for glance, (keyframe, is_new), error, abstraction in zip(glances, assigned, errors, abstractions, strict=True):
+            assert keyframe.look is not None
+            moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.look, is_new)
+            self._append(track, moment, abstraction)
+            track.stored_bytes += moment.size_bytes
+            if not torch.is_grad_enabled() or track.size_bytes > limit_bytes:  # training waits, to keep the gradients
+                self.summarise(track)
+            track.forget(limit_bytes)
+        track.glimpses = [glimpse.clone() for glimpse in received[-length:]]
+
+    def _glimpse(self, chunks: list[Sequence[Glance]]) -> list[Tensor]:
+        return [self.encoder.glimpse([glance.thumbnail for glance in chunk]) for chunk in chunks]
+
+    def _embed(self, glances: list[Glance]) -> list[Tensor]:
+        batches = batched(glances, EMBED_BATCH)
+        return [
+            look for batch in batches for look in self.encoder.embed_pictures([decompress(g.picture) for g in batch])
+        ]
+
+    def _predict(
+        self, track: PictureTrack, history: Tensor, actual: Tensor, below: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        abstraction, error = self.segmenter(history, actual, below)
+        if error.requires_grad:
+            threshold = self.config.boundary_thresholds[len(below)]
+            track.prediction_losses.append(self.segmenter.loss(len(below), history, actual, error, threshold))
+        return abstraction, error
+
+    def _append(self, track: PictureTrack, moment: Moment, abstraction: Tensor) -> None:
+        """Closes the events that `moment` ends, from level 1 up for as long as it surprises."""
+        now, levels = moment.start_seconds, self.config.num_levels
+        if not track.moments:
+            errors = (FIRST_ERROR,) * levels
+            track.events = [[] for _ in range(levels)]
+            track.openings = [Timed(now, now, errors)] * levels
+            track.moments.append(replace(moment, end_seconds=now + FIRST_SPAN_SECONDS, errors=errors))
+            return
+
+        previous = track.moments[-1] = replace(track.moments[-1], end_seconds=now)
+        errors, below, closed = moment.errors, [abstraction], 0
+        while closed < levels and errors[closed] > self.config.boundary_thresholds[closed]:
+            finished = track.events[closed]
+            finished.append(self._consolidate(track.moments, track.events, closed, track.openings[closed], now))
+            track.stored_bytes += finished[-1].size_bytes
+            closed += 1
+            if closed < levels:
+                length = self.config.history_length
+                history = last_received([event.summary for event in finished[-length:]], length)
+                abstraction, error = self._predict(track, history.detach(), moment.embedding, below)
+                errors, below = (*errors, error.item()), [*below, abstraction]
+        track.openings[:closed] = [Timed(now, now, errors)] * closed
+        span = min(previous.length_seconds, FIRST_SPAN_SECONDS)
+        track.moments.append(replace(moment, end_seconds=now + span, errors=errors))
+
+    def _consolidate(
+        self, moments: Sequence[Moment], events: Sequence[Sequence[Event]], level: int, opening: Timed, end: float
+    ) -> Event:
+        """The event from `opening` to `end` at `level`, counted from 0."""
+        below: Sequence[Moment | Event] = events[level - 1] if level else moments
+        members = starting_in(below, opening.start_seconds, end)
+        index, summary, coarse = self.consolidator(members, members, level)
+        essential = members[index]
+        return Event(
+            opening.start_seconds, end, opening.errors, essential.essential_seconds, summary, coarse, essential.fine
+        )
+
+    def events_over(self, moments: Sequence[Moment], events: Sequence[Event]) -> list[Event]:
+        """The level-1 events of a window's moments. One that reaches outside is consolidated from the inside only."""
+        start, end = moments[0].start_seconds, moments[-1].end_seconds
+        inside = list(events[index_at(events, start) : index_at(events, moments[-1].start_seconds) + 1])
+        for index in {0, len(inside) - 1}:
+            event = inside[index]
+            if event.start_seconds < start or event.end_seconds > end:
+                opening = Timed(max(start, event.start_seconds), end, event.errors)
+                inside[index] = self._consolidate(moments, [], 0, opening, min(end, event.end_seconds))
+        return inside
+
+    def tree(self, track: PictureTrack) -> list[list[Event]]:
+        """Every level's events, with those still going on consolidated as they stand. The memory is not changed."""
+        events = [list(finished) for finished in track.events]
+        for level, opening in enumerate(track.openings):
+            events[level].append(self._consolidate(track.moments, events, level, opening, track.end_seconds))
+        return events
+
+
+def _check_times(track: PictureTrack, seconds: list[float]) -> None:
+    last = track.moments[-1].start_seconds if track.moments else -math.inf
+    for now in seconds:
+        if not 0 <= now < math.inf:
+            raise ValueError(f"A frame's time must be zero or more seconds, got {now}.")
+        if now <= last:
+            raise ValueError(f"Frames must come in order of time, got {now} s after {last} s.")
+        last = now

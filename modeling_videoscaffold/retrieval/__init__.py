@@ -1,0 +1,1 @@
+"""From a memory and a question to ranked evidence."""

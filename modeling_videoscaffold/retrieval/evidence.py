@@ -1,0 +1,87 @@
+"""What a question brought back from the memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from videoscaffold.processing.questions import Question
+
+from ..configuration import Form
+from ..events.timed import Event, Moment, index_at
+from ..memory.matching import on_their_own
+from ..memory.track import Clue
+from ..memory.video import VideoMemory
+
+# pointed: at what the question names. overview: it names nothing that stands out. timed: at a time that it names.
+# clip: all of a short one. ordered: worked out from where things are seen.
+# everything: the model recalls nothing, whatever the question.
+Basis = Literal["pointed", "clip", "overview", "timed", "ordered", "everything"]
+
+
+class Turn(NamedTuple):
+    """A question that has been answered. Without `basis`, its evidence was not kept, and is gathered again."""
+
+    question: Question
+    answer: str
+    basis: Basis | None = None
+    clues: Sequence[Clue] = ()
+    subject: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """
+    Attributes:
+        clues: Best first.
+        events: The level-1 events in the question's window, for the Q-Former.
+        subject: What was looked for.
+        finding: What the memory worked out that a few frames cannot show, as a sentence for the prompt.
+        answer: The whole reply, where the memory alone has it.
+        captions: A sentence about each frame.
+        stands_alone: The question names a subject of its own, so the turns before it could only mislead.
+    """
+
+    memory: VideoMemory
+    clues: Sequence[Clue]
+    events: Sequence[Event]
+    basis: Basis = "pointed"
+    form: Form = "frames"
+    subject: str = ""
+    finding: str = ""
+    answer: str | None = None
+    captions: Sequence[str] = ()
+    stands_alone: bool = False
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """The frames to read, in order of time. One that is forgotten has no stand-in."""
+        moments, times = (
+            self.memory.pictures.moments,
+            sorted(t for c in self.clues if (t := c.frame_seconds) is not None),
+        )
+        found = ((moments[index_at(moments, seconds)], seconds) for seconds in times)
+        return list(dict.fromkeys(m for m, seconds in found if m.start_seconds <= seconds < m.end_seconds))
+
+    @property
+    def shown_seconds(self) -> list[float]:
+        """The time of each picture in the prompt."""
+        if self.form != "top_events":
+            return [moment.start_seconds for moment in self.moments]
+        top = [*self.memory.pictures.events[-1], self.memory.pictures.openings[-1]]
+        groups = groupby(self.moments, lambda moment: index_at(top, moment.start_seconds))
+        return [seconds for _, group in groups for seconds in [next(group).start_seconds] * 3]
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """What a reply cites."""
+        return list(dict.fromkeys(clue[:2] for clue in self.clues if not clue.is_aside))
+
+    @classmethod
+    def of(cls, memory: VideoMemory, moment: Moment, form: Form = "frames") -> "Evidence":
+        """One frame on its own."""
+        start, end = moment.start_seconds, moment.end_seconds
+        event = Event(start, end, moment.errors, start, moment.embedding, moment.embedding, moment.embedding)
+        alone = VideoMemory({memory.pictures.source: replace(memory.pictures, summary=None)})
+        return cls(alone, on_their_own([moment]), [event], form=form)

@@ -1,0 +1,63 @@
+"""Finds when something is on screen or is said."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn import functional as F
+
+from videoscaffold.processing import Frame, Video
+
+from ..events.encoder import EventEncoder
+from ..events.pixels import from_pixels
+from ..events.timed import Moment, index_at
+from ..memory.matching import POSSIBLE_SCORE, Search, are_alike
+from ..memory.track import Clue
+from ..memory.video import VideoMemory
+from ..reader import Reader
+
+ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule
+CERTAIN_SCORE = 0.11  # below it, down to POSSIBLE_SCORE, the backbone looks at the frame and decides
+FURTHER_LEVEL = 0.7  # a further span must reach this far up from an ordinary score to the best
+MAX_LOOKS = 3  # each takes about as long as a question
+MAX_EDGE_SECONDS = 5.0  # a wider gap between two frames would take too long to decode
+MAX_EDGE_FRAMES = 64  # compared within one such gap
+
+
+def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:
+    """Spans that show the text, best first, then those of other tracks that hold all of it."""
+    scores, text, verdicts = search.scores, search.question.stem, dict[Moment, bool]()
+    base = min(float(scores.median()), ORDINARY_SCORE)
+    floor = max(POSSIBLE_SCORE, base + FURTHER_LEVEL * (float(scores.max()) - base))
+
+    def is_shown(moment: Moment) -> bool:
+        judged = next((other for other in verdicts if are_alike(other, moment)), None)
+        if not judged and len(verdicts) < MAX_LOOKS:
+            verdicts[judged := moment] = reader.sees(memory, moment, text)
+        return bool(judged and verdicts[judged])
+
+    matches = search.matches(scores, floor, base, limit + MAX_LOOKS)
+    matches = [m for m in matches if scores[m.peak] >= CERTAIN_SCORE or is_shown(search.moments[m.peak])][:limit]
+    clues = [search.clue(match, score=float(scores[match.peak])) for match in matches]
+    if clues and memory.file and (video := memory.file.open()):
+        clues = _refine(encoder, video, memory.pictures.moments, clues)
+    others = (track.search(search) for track in memory.tracks.values() if track is not memory.pictures)
+    return [*clues, *(clue for found in others for clue in found)][:limit]
+
+
+def _refine(encoder: EventEncoder, video: Video, moments: Sequence[Moment], clues: list[Clue]) -> list[Clue]:
+    """Moves each edge from the sampled frame that revealed the change to the frame at which it happened."""
+    edges = sorted({t for clue in clues for t in clue[:2] if moments[0].start_seconds < t < moments[-1].end_seconds})
+    before = [moments[index_at(moments, edge - 1e-6)].start_seconds for edge in edges]
+    gaps = [(start, edge) for start, edge in zip(before, edges, strict=True) if edge - start <= MAX_EDGE_SECONDS]
+    found = zip(gaps, video.between(gaps), strict=True)
+    moved = {edge: _change_seconds(encoder, frames) for (_, edge), frames in found if len(frames) > 2}
+    return [Clue(moved.get(start, start), moved.get(end, end), *rest) for start, end, *rest in clues]  # type: ignore[arg-type]
+
+
+def _change_seconds(encoder: EventEncoder, frames: list[Frame]) -> float:
+    """The time from which the frames are more like the last than like the first."""
+    frames = frames[:: -(1 + len(frames) // MAX_EDGE_FRAMES)][::-1]
+    tokens = F.normalize(encoder.glimpse([from_pixels(frame.pixels) for frame in frames]), dim=-1)
+    leaning = torch.einsum("fpd,pd->f", tokens, tokens[-1] - tokens[0])
+    is_before = leaning < (leaning[0] + leaning[-1]) / 2
+    return frames[min(max(1, int(is_before.sum())), len(frames) - 1)].seconds

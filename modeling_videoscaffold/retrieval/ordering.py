@@ -1,0 +1,108 @@
+"""Evidence for questions about order and counts. The words give a direction; where things are seen gives the rest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from ..batching import evenly
+from ..events.timed import index_at
+from ..memory.matching import CLEAR_SCORE, POSSIBLE_SCORE, SPAN_LEVEL, Match, Search, on_their_own
+from ..memory.track import Clue
+from .windows import ForgottenError
+
+ORDINARY_QUANTILE = 0.2  # not the median, since the thing may be on screen most of the time
+NEIGHBOUR_FRAMES = 6  # how far "right after" reaches
+MIN_NEIGHBOUR_FRAMES = 3  # even across a cut, since a moving camera can make an event of one frame
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Where a question's subject and its options are seen."""
+
+    search: Search
+    subject: str
+
+    @cached_property
+    def subject_scores(self) -> Tensor:
+        return self.search.score([self.subject]).amax(-1)
+
+    @cached_property
+    def option_scores(self) -> Tensor:
+        """Each option on its own: (moments, options)."""
+        options = self.search.question.bare_options
+        if options and (scores := self.search.score(options)).shape[1] == len(options):
+            return scores
+        columns = [self.search.score([option]).amax(-1) for option in options]
+        return torch.stack(columns, -1) if columns else torch.empty(len(self.search.moments), 0)
+
+    def sightings(self, scores: Tensor) -> list[Match]:
+        """Every run of moments that shows the thing, best first, or none if it stands out nowhere."""
+        best, base = float(scores.max()), float(scores.quantile(ORDINARY_QUANTILE))
+        if best - base < self.search.margin or best < POSSIBLE_SCORE:
+            return []
+        return self.search.matches(scores, base + SPAN_LEVEL * (best - base), base, len(scores))
+
+    @cached_property
+    def offered(self) -> list[list[Match]]:
+        """For each option, the sightings that it fits better than any other option does."""
+        fittest = self.option_scores.argmax(-1).tolist() if self.option_scores.numel() else []
+        columns = enumerate(self.option_scores.unbind(-1))
+        return [[match for match in self.sightings(scores) if fittest[match.peak] == i] for i, scores in columns]
+
+    @property
+    def clear_options(self) -> int:
+        best = (self.option_scores[found[0].peak, index] for index, found in enumerate(self.offered) if found)
+        return sum(bool(score >= CLEAR_SCORE) for score in best)
+
+    @property
+    def is_contested(self) -> bool:
+        """Most options are clearly seen, so the question is not which of them is there."""
+        return 2 * self.clear_options > max(2, len(self.offered))
+
+    def each_option(self) -> list[Clue]:
+        return [self.search.clue(found[0]) for found in self.offered if found][: self.search.counts.overview]
+
+    def _frames(self, match: Match) -> list[Clue]:
+        others = sorted(evenly(match.members, self.search.counts.pointed + 1), key=lambda i: -abs(i - match.peak))
+        return [self.search.clue(match, i) for i in dict.fromkeys([match.peak, *others])][: self.search.counts.pointed]
+
+    def outermost(self, direction: int) -> list[Clue]:
+        """The first (-1) or last (1) sighting of any option, or else of what the whole question describes."""
+        matches = list(chain(*self.offered)) if self.clear_options > 1 else self.sightings(self.search.scores)
+        return self._frames(max(matches, key=lambda match: direction * match.peak)) if matches else []
+
+    def beside(self, direction: int) -> list[Clue]:
+        """What comes before (-1) or after (1) the subject: the next event, or the next option if that shows none."""
+        offered, anchors, moments = list(chain(*self.offered)), self.sightings(self.subject_scores), self.search.moments
+        if not anchors or self.subject_scores.max() - self.subject_scores.median() < self.search.margin:
+            return []
+        if self.subject_scores.max() < CLEAR_SCORE and any(anchors[0].peak in match.members for match in offered):
+            return []  # the question names no subject, and happens to resemble an option
+        edge = anchors[0].members[-1 if direction > 0 else 0]
+        seam = moments[edge].end_seconds if direction > 0 else moments[edge].start_seconds
+        if lost := [gap for gap in self.search.view.forgotten if gap[direction < 0] == seam]:
+            events = self.search.tree[0]
+            if index_at(events, lost[0][1]) - index_at(events, lost[0][0] - 1e-6) > 1:  # a whole scene is gone
+                raise ForgottenError(*lost[0])
+        if not (beyond := range(edge + direction, len(moments) if direction > 0 else -1, direction)[:NEIGHBOUR_FRAMES]):
+            return []
+        owners = [index_at(self.search.tree[0], moments[index].start_seconds) for index in beyond]
+        same = beyond[: max(MIN_NEIGHBOUR_FRAMES, owners.count(owners[0]))]
+        ahead = [match for match in offered if direction * (match.peak - edge) > 0]
+        if self.clear_options and ahead and self.option_scores[list(same)].max() < POSSIBLE_SCORE:
+            return self._frames(min(ahead, key=lambda match: direction * match.peak))
+        shown = evenly(same, max(1, self.search.counts.clip - 1))
+        # Where options name other scenes, the subject's own frame could only mislead. Otherwise it shows what changes.
+        return on_their_own([moments[index] for index in (shown if self.clear_options > 1 else [*shown, edge])])
+
+    def appearances(self) -> list[Clue]:
+        """Each separate time that the subject is seen, in order of time."""
+        clues: list[Clue] = []
+        for clue in sorted(map(self.search.clue, self.sightings(self.subject_scores))):
+            if clues and clue.start_seconds <= clues[-1].end_seconds:
+                clue = clues.pop()._replace(end_seconds=clue.end_seconds)
+            clues.append(clue)
+        return clues

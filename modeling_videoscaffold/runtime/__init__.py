@@ -1,0 +1,1 @@
+"""Fits the computation to the machine."""

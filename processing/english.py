@@ -1,0 +1,62 @@
+"""Every English word that steers how a question is read. All of it gives hints, which `hints.py` weighs."""
+
+import math
+import re
+
+from .times import CLOCK, LENGTH, NUMBER_WORDS, UNIT, UNIT_SECONDS, Window, to_seconds
+
+_TIME = rf"(?!a second\b|(?<=the )\d{{1,3}}0s\b(?! mark))(?:{CLOCK}|{LENGTH}|(?:second|minute) \d{{1,6}})"
+FIRST_OR_LAST = r"\b(first|last)(?= (?:appear|shown?|seen?|visible|time))"
+OUTER_SCENE = (
+    r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
+)
+MINUTES = r"\bmin|分|мин|분"  # and the same in the other languages of the examples
+TOLD_TIME = (
+    r"(?i)\d|\b(?:o.clock|noon|midnight|tomorrow|yesterday|tonight|\w{3,6}day|next \w+|(?:at|in) (?:"
+    + "|".join(word for word in NUMBER_WORDS if word not in ("a", "an"))
+    + r"))\b"
+)
+WRITTEN_TIME = "a sign or a page with a time or a date written on it"
+CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"
+HEADINGS = r"^question ?:|\b(?:options|choices) ?:$"
+JOINING = r"\bor$"
+STOP_WORDS = frozenset(
+    "a about an and are as at be by can clip describe did do does for from had has have he her his how i in is it its"  # noqa: SIM905
+    " me mention mentioned mentions of on or s said say says she someone speaker spoken that the their them there they"
+    " this to video was we were what when where which who why will with you".split()
+)
+
+
+def window_in(text: str) -> Window | None:
+    """The window that the numbers in a text name. The text is in lower case, with single spaces."""
+    if span := re.search(
+        rf"\b(?:between|from) ({_TIME}|\d{{1,6}}) ?(?:and|to|until|-|\u2013) ?({_TIME})", text
+    ) or re.search(rf"\b({CLOCK}|\d{{1,6}}) ?(?:-|\u2013|to) ?({CLOCK}|{LENGTH})", text):
+        first, last = span.groups()
+        if first.isdecimal() and (unit := re.search(UNIT, last)):  # "from 10 to 20 minutes"
+            first += f" {unit[0]}" if len(unit[0]) > 1 else unit[0]
+        start, end = sorted((to_seconds(first), to_seconds(last)))
+        return Window(start, end if end > start else start + 1)
+    if edge := re.search(
+        rf"(\w+ the )?\b(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text
+    ):
+        seconds = UNIT_SECONDS[edge[3][0]] if edge[3].isalpha() else to_seconds(edge[3])
+        if edge[2] in ("first", "opening"):
+            return Window(seconds) if edge[1] == "after the " else Window(0, seconds)
+        return None if edge[1] == "before the " else Window(-seconds)
+    if ordinal := re.search(r"\bthe (\d{1,6})(?:st|nd|rd|th) (second|minute)\b", text):
+        step = UNIT_SECONDS[ordinal[2][0]]
+        return Window(max(0, int(ordinal[1]) - 1) * step, max(1, int(ordinal[1])) * step)
+    if ago := re.search(rf"\b({LENGTH}) ago\b", text):
+        return Window(-to_seconds(ago[1]), is_instant=True)
+    instants = re.findall(
+        rf"(?:\b(?:at|around|near|timestamp|time)|@) (?:about |around |roughly |the )?({_TIME})"
+        rf"|\b({LENGTH}) (?:in\b(?= ?[,.?]|$)|into\b)|\[({CLOCK})\]|(?<=\d )and ({CLOCK})",
+        text,
+    )
+    if instants:
+        return Window.over([to_seconds("".join(groups)) for groups in instants])
+    sides = dict(re.findall(rf"\b(after|since|from|before|until|up to) (?:the )?({_TIME})", text))
+    start = max((to_seconds(time) for word, time in sides.items() if word in ("after", "since", "from")), default=0)
+    end = min((to_seconds(t) for word, t in sides.items() if word in ("before", "until", "up to")), default=math.inf)
+    return Window(start, end) if sides and start < end else None

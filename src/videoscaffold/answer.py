@@ -1,0 +1,82 @@
+"""Has a reader answer from the evidence, and words the reply."""
+
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
+
+import torch
+from transformers import NoRepeatNGramLogitsProcessor
+
+from videoscaffold.modeling_videoscaffold.prompt import evidence_in
+from videoscaffold.modeling_videoscaffold.reader import Reader, TooMuchError
+from videoscaffold.modeling_videoscaffold.retrieval.evidence import Evidence, Turn
+from videoscaffold.processing.messages import Chat, Part, said
+from videoscaffold.processing.questions import Question
+
+LOOP_TOKENS = 7  # a run this long that comes twice in a description is a loop, not a phrase
+
+
+class Span(TypedDict):
+    start: float
+    end: float
+
+
+class Found(Span):
+    score: float
+    source: str
+
+
+class Reply(TypedDict):
+    answer: str
+    evidence: list[Span]
+    choice: NotRequired[int]
+
+
+def as_span(start_seconds: float, end_seconds: float) -> Span:
+    return {"start": round(start_seconds, 3), "end": round(end_seconds, 3)}
+
+
+class NoLoops(NoRepeatNGramLogitsProcessor):
+    """Keeps an answer from repeating itself, and unlike `no_repeat_ngram_size` lets it quote the prompt."""
+
+    prompt_length: int | None = None
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        self.prompt_length = self.prompt_length or input_ids.shape[1]
+        return super().__call__(input_ids[:, self.prompt_length :], scores)
+
+
+def chat_of(shown: Sequence[str | Part], earlier: Sequence[Turn], asked: str) -> Chat:
+    """A conversation as a chat, with what is shown in its first turn."""
+    texts = [*(text for turn in earlier for text in (turn.question.prompt, turn.answer)), asked]
+    return [said(("user", "assistant")[i % 2], *shown * (i == 0), text) for i, text in enumerate(texts)]  # type: ignore[operator]
+
+
+def answer(
+    reader: Reader, chat: Chat, question: Question, choose: bool = True, **generate_kwargs: Any
+) -> tuple[Reply, Evidence]:
+    """The reply to a chat with one video's evidence, and as much of that as was read."""
+    (evidence,), reply, streamer = evidence_in(chat), Reply(answer="", evidence=[]), generate_kwargs.get("streamer")
+    is_written = not choose or (evidence.answer is None and not question.options)
+    while is_written or question.options:
+        chat, built = reader.fit(chat)
+        (evidence,) = evidence_in(chat)
+        try:
+            if is_written:
+                loops = {"logits_processor": [NoLoops(LOOP_TOKENS)]} if evidence.captions and reader.is_local else {}
+                (reply["answer"],) = reader.write([built], **loops | generate_kwargs)
+            else:
+                reply["choice"] = choice = reader.choose(built, question.bare_options)
+                reply["answer"] = (
+                    "".join(f"{label}. " for label in question.labels[choice:][:1]) + question.options[choice]
+                )
+            break
+        except TooMuchError:  # the reader now knows its limit
+            continue
+    else:
+        reply["answer"] = str(evidence.answer)
+    if streamer is not None and not is_written:  # as `generate` would feed it: a prompt, the tokens, the end
+        streamer.put(torch.empty(0, dtype=torch.long))
+        streamer.put(reader.processor.tokenize(reply["answer"]))
+        streamer.end()
+    reply["evidence"] = [as_span(*span) for span in evidence.spans]
+    return reply, evidence
