@@ -68,7 +68,7 @@ class VideoScaffold(lmms):
     def _reply(self, stream: Stream | None, request: Any) -> str:
         text, given, _, doc_id, task, split = request.args
         keys = GENERATION_KEYS + (SAMPLING_KEYS if given.get("do_sample") else ())
-        options = {"max_new_tokens": MAX_NEW_TOKENS} | {key: given[key] for key in keys if key in given}
+        options: dict[str, Any] = {"max_new_tokens": MAX_NEW_TOKENS} | {key: given[key] for key in keys if key in given}
         if stream is None:
             reply = self.qa.reader.write([[said("user", text)]], **options)[0]
         else:

@@ -146,15 +146,15 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
             has_card = api.file_exists(repo_id, file.name)  # it may have been edited
             file.unlink()
             if tags or not has_card:
-                card = ModelCard.load(repo_id, token=token) if has_card else make_card(self, repo_id)
+                card: Any = ModelCard.load(repo_id, token=token) if has_card else make_card(self, repo_id)
                 card.data.tags = list(
                     dict.fromkeys([*(card.data.tags or ()), *([tags] if isinstance(tags, str) else tags or ())])
                 )
                 card.save(file)
             if (revision := kwargs.get("revision")) and not revision.startswith("refs/"):
                 api.create_branch(repo_id, branch=revision, exist_ok=True)
-            stale = {"delete_patterns": ["model*.safetensors", "model.safetensors.index.json"]}  # of another sharding
-            return api.upload_folder(repo_id=repo_id, folder_path=folder, **stale | kwargs)
+            kwargs.setdefault("delete_patterns", "model*.safetensors*")  # an earlier upload's other shards
+            return api.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
 
     @classmethod
     def from_components(

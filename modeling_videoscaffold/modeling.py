@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -54,6 +54,9 @@ class VideoScaffoldPreTrainedModel(Installed, PreTrainedModel):
     _keep_in_fp32_modules_strict = ["segmenter", "consolidator", "interface", "neutral_directions"]  # noqa: RUF012
     # Quantisers leave these alone.
     _keep_in_fp32_modules = ["model.event_encoder", "model.segmenter", "model.consolidator", "model.interface"]  # noqa: RUF012
+
+    if TYPE_CHECKING:
+        base_model: "VideoScaffoldWatcher"
 
     @property
     def device(self) -> torch.device:

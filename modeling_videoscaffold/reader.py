@@ -59,7 +59,7 @@ class Reader(ABC):
 
     @abstractmethod
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
-        """The log-probability, up to a constant, of each word as the answer. With `meanings`, they are options' letters."""
+        """The log-probability, up to a constant, of each word as the answer. With `meanings`, they are letters."""
 
     def choose(self, chat: Chat, options: Sequence[str]) -> int:
         return int(self.weigh(chat, LETTERS[: len(options)], options).argmax())

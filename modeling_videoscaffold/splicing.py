@@ -1,4 +1,4 @@
-"""The road of `forward` and `generate`: from `input_ids`, where a video is one token, to the backbone's whole prompt."""
+"""The road of `forward` and `generate`: from `input_ids`, where a video is one token, to the whole prompt."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -91,7 +91,9 @@ def splice(
             shared = len(commonprefix([ids, asked.ids])) if asked else 0
             prompt = Tokenised([], [])
             if asked:
-                chat = [{**m, "content": [gathered(part, asked.chat) for part in m["content"]]} for m in asked.chat]
+                chat: Chat = [
+                    {**m, "content": [gathered(part, asked.chat) for part in m["content"]]} for m in asked.chat
+                ]
                 prompt = reader.tokenised(reader.fit(chat, len(ids) - shared)[1])
                 if (unshared := asked.ids[shared:]) and prompt.ids[-len(unshared) :] != unshared:
                     raise ValueError("input_ids no longer begins with the prompt that the processor made of this chat.")

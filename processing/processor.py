@@ -126,7 +126,7 @@ class VideoScaffoldProcessor(remote.Installed, ProcessorMixin):
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Self:  # type: ignore[override]
         """Loads a VideoScaffold checkpoint's processor, or makes one for a stock backbone."""
         name, place = pretrained_model_name_or_path, place_of(kwargs)
-        settings = {key: kwargs[key] for key in ("fps", "chat_template") if key in kwargs}
+        settings: dict[str, Any] = {key: kwargs[key] for key in ("fps", "chat_template") if key in kwargs}
         stored, _ = cls.get_processor_dict(name, **place)
         if stored.get("processor_class") == cls.__name__:
             processor = super().from_pretrained(name, **place, **settings)
@@ -203,7 +203,7 @@ class VideoScaffoldProcessor(remote.Installed, ProcessorMixin):
         return self.recall_tokenizer.pad({"input_ids": rows}, padding="max_length", return_tensors="pt")["input_ids"]
 
     def encode_chats(self, chats: Sequence[Chat], **kwargs: Any) -> BatchEncoding:
-        """Token ids of chats, with a placeholder for each video or picture. Special tokens that users typed stay text."""
+        """Token ids, with a placeholder for each video or picture. Special tokens that users typed stay text."""
         options = {"padding": True, "return_tensors": "pt", "chat_template": self.chat_template, **kwargs}
         bare = [list(map(without_media, chat)) for chat in chats]
         with TOKENIZER_LOCK:
@@ -288,7 +288,7 @@ class VideoScaffoldProcessor(remote.Installed, ProcessorMixin):
 
 
 def check_backbone(config: PreTrainedConfig) -> None:
-    stock = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
+    stock: Any = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
     is_hooked = stock and "mm_encoder_outputs" in inspect.signature(stock.forward).parameters
     is_causal = not config.is_encoder_decoder and getattr(config, "use_decoder_only_language_model", True)
     if not (is_causal and (is_hooked or config.model_type in UNHOOKED)):

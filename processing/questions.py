@@ -1,4 +1,4 @@
-"""Questions: their options, their wording for the language model, and the short texts that the memory is searched by."""
+"""Questions: their options, their wording for the language model, and the texts that the memory is searched by."""
 
 import re
 import string

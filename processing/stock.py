@@ -1,18 +1,18 @@
 """A backbone's own processor, for pictures only: its video processor would need torchvision."""
 
 import inspect
-import json
 import os
 import threading
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import transformers
 from PIL import Image
 from torch import Tensor
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import AutoConfig, ImageProcessingMixin, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
-from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING, AutoImageProcessor
+from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING
 from transformers.models.auto.processing_auto import PROCESSOR_MAPPING
 
 NO_TILING = {"do_image_splitting": False, "crop_to_patches": False, "do_pan_and_scan": False}
@@ -27,11 +27,11 @@ Inputs = dict[str, Tensor]
 def stored_settings(name: str | os.PathLike[str], stored: dict[str, Any], **options: Any) -> dict[str, Any] | None:
     """All that `PictureProcessor` needs, as JSON. None if the checkpoint has no image processor."""
     try:
-        pictures = AutoImageProcessor.from_pretrained(name, **options)
+        pictures, _ = ImageProcessingMixin.get_image_processor_dict(name, **options)
     except OSError:
         return None
     plain = {key: value for key, value in stored.items() if key != "chat_template" and not isinstance(value, dict)}
-    return {**plain, "image_processor": json.loads(pictures.to_json_string())}
+    return {**plain, "image_processor": pictures}
 
 
 def derived_settings(config: Any) -> dict[str, Any]:
@@ -65,23 +65,31 @@ class PictureProcessor:
         kind: type[PreTrainedConfig] = type(AutoConfig.for_model(model_type))
         described = dict(settings["image_processor"])
         name = described.pop("image_processor_type", "").removesuffix("Fast").removesuffix("Pil")
-        pictures = getattr(transformers, f"{name}Pil", None) or IMAGE_PROCESSOR_MAPPING[kind]["pil"]
-        stock = getattr(transformers, settings.get("processor_class", ""), None) or PROCESSOR_MAPPING[kind]
+        pictures: Any = getattr(transformers, f"{name}Pil", None) or IMAGE_PROCESSOR_MAPPING[kind]["pil"]  # type: ignore[call-overload]
+        stock: Any = getattr(transformers, settings.get("processor_class", ""), None) or PROCESSOR_MAPPING[kind]
         lenient = type(stock.__name__, (stock,), {"check_argument_for_proper_class": lambda *_: None})
         accepted = inspect.signature(stock.__init__).parameters
         arguments = dict.fromkeys(stock.get_attributes()) | {k: v for k, v in settings.items() if k in accepted}
-        self.stock: ProcessorMixin = lenient(
-            **arguments | {"image_processor": pictures(**described), "tokenizer": tokenizer}
+        self.stock: Any = lenient(
+            **arguments | {"image_processor": pictures.from_dict(described), "tokenizer": tokenizer}
         )
         self.options = {key: value for key, value in NO_TILING.items() if key in pictures.valid_kwargs.__annotations__}
         if "max_image_size" in described:  # its first resize is for tiling, and would blow the picture up fourfold
             self.options["do_resize"] = False
         self.layout = lru_cache(maxsize=16)(self._layout)
+        # White space around a picture's special tokens belongs in the template, where it joins with its neighbours.
+        ids = self(Image.new("RGB", (64, 64)))["input_ids"][0].tolist()
+        lead, trail = (list(takewhile(lambda id: tokenizer.decode(id).isspace(), run)) for run in (ids, ids[::-1]))
+        self._own = slice(len(lead), -len(trail) or None)
+        self._in_text = tokenizer.decode(lead) + self.stock.image_token + tokenizer.decode(trail[::-1])
+
+    def template(self, own: str) -> str:
+        return own.replace(self.stock.image_token, self._in_text)
 
     def _call(self, picture: Image.Image, copies: int) -> Inputs:
-        text, options = self.stock.image_token * copies, {"add_special_tokens": False, "return_tensors": "pt"}  # type: ignore[attr-defined]
+        text, options = self.stock.image_token * copies, {"add_special_tokens": False, "return_tensors": "pt"}
         with TOKENIZER_LOCK:
-            return dict(self.stock(images=[[picture] * copies], text=[text], **options, **self.options))  # type: ignore[arg-type]
+            return dict(self.stock(images=[[picture] * copies], text=[text], **options, **self.options))
 
     def __call__(self, picture: Image.Image) -> Inputs:
         """The picture's tokens, (1, tokens) for each of TOKEN_INPUTS, with its pixels and their sizes."""
@@ -93,4 +101,5 @@ class PictureProcessor:
 
     def _layout(self, size: tuple[int, int]) -> Inputs:
         """All but the pixels, for any picture of this width and height."""
-        return {key: value for key, value in self(Image.new("RGB", size)).items() if "pixel" not in key}
+        inputs = self(Image.new("RGB", size))
+        return {k: v[:, self._own] if k in TOKEN_INPUTS else v for k, v in inputs.items() if "pixel" not in k}

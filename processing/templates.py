@@ -24,7 +24,7 @@ def _rewriting(content: str) -> str:
     """Goes before a template, and gives each message another content."""
     return (
         "{% set new = namespace(messages=[]) %}{% for message in messages %}"
-        "{% set text %}{% for part in message['content'] %}{{ part['text'] if 'text' in part else picture }}{% endfor %}"
+        "{% set text %}{% for part in message['content'] %}{{ part.get('text', picture) }}{% endfor %}"
         f"{{% endset %}}{{% set new.messages = new.messages + [dict(message, content={content})] %}}"
         "{% endfor %}{% set messages = new.messages %}"
     )
@@ -62,26 +62,25 @@ def migrated(template: str, family: str) -> str:
 
 
 def chat_in(text: str, render: Callable[[Chat], str]) -> Chat:
-    """The chat that a text was rendered from, found by what `render` puts around known words."""
+    """The chat that a text with pictures was rendered from, found by what `render` puts around known words."""
     plain, pictured = (render([said("user", *parts, "\0")]).partition("\0")[0] for parts in ([], [{"type": "image"}]))
-    picture = pictured[len(commonprefix([plain, pictured])) :].removesuffix(plain).strip()
-    text = text.replace(picture, "\0")
-    if (hoisted := len(text) - len(text.lstrip("\0"))) and text.startswith(plain, hoisted):
-        text = plain + text[:hoisted] + text[hoisted + len(plain) :]
-    for roles in (["system", "user"], ["user"]):
-        *heads, to_answer, to_question, end = map(
-            str.strip, render([said(r, "\0") for r in (*roles, "assistant", "user")]).split("\0")
-        )
-        if all(heads[1:]) and (opening := re.match("(.*?)".join(map(re.escape, heads)), text, re.DOTALL)):
-            break
-    rest, chat = (
-        text[opening.end() if opening else 0 :],
-        [said("system", s.strip()) for s in (opening.groups() if opening else ())],
-    )
-    for role, ending in cycle((("user", to_answer), ("assistant", to_question))):
-        turn, _, rest = rest.partition(ending) if ending else (rest, "", "")
-        pieces = re.split("(\0)\n?", turn.strip().removesuffix(end))
-        chat.append(said(role, *({"type": "image"} if piece == "\0" else piece for piece in pieces)))
-        if not rest.strip():
-            break
-    return chat
+    picture = pictured[len(commonprefix([plain, pictured])) :].removesuffix(plain)
+    marked = re.sub(f"{re.escape(picture)}|{re.escape(picture.strip())}", "\0", text)
+    if "\0" not in marked:
+        return []
+    marked = re.sub(f"^(\0+)({re.escape(plain)})", r"\2\1", marked)  # where pictures stand before everything
+    for roles in (["user"], ["system", "user"]):
+        pieces = render([said(role, "\0") for role in (*roles, "assistant", "user")]).split("\0")
+        *heads, to_answer, to_question, end = (piece.strip() or piece for piece in pieces)
+        if not (opening := re.match("(.*?)".join(map(re.escape, heads)), marked, re.DOTALL)):
+            continue
+        rest, chat = marked[opening.end() :], [said("system", system.strip()) for system in opening.groups()]
+        for role, ending in cycle((("user", to_answer), ("assistant", to_question))):
+            turn, _, rest = rest.partition(ending) if ending else (rest, "", "")
+            parts = re.split("(\0)", turn.strip().removesuffix(end))
+            chat.append(said(role, *({"type": "image"} if part == "\0" else part for part in parts)))
+            if not rest.strip():
+                break
+        if text.startswith(render(chat[: -1 if role == "assistant" else None]).rstrip()):
+            return chat
+    raise ValueError("This text is no chat in the processor's template. Use apply_chat_template(tokenize=True).")

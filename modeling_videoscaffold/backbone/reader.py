@@ -77,14 +77,19 @@ class BackboneReader(Reader):
         return max(1, min(frames, fitting, max(MIN_OVERVIEW_FRAMES, tokens // length)))
 
     def room_for(self, chat: Chat, answer_tokens: int = 0) -> float:
-        length = len(self.processor.chat_ids(chat, add_generation_prompt=True))
+        length = len(self.tokenised(chat).ids)
         for picture in pictures_in(chat):
             is_all = isinstance(picture, Shown) and picture.place is None and self.config.form != "summary"
             length += self._frame_length(self._size(picture)) * (len(picture.evidence.shown_seconds) if is_all else 1)  # type: ignore[union-attr]
         return (self.context - max(answer_tokens, min(MAX_NEW_TOKENS, self.context // 8))) / length
 
-    def tokenised(self, chat: Chat, **options: Any) -> Tokenised:
-        return Tokenised(self.processor.chat_ids(chat, **options or {"add_generation_prompt": True}), pictures_in(chat))
+    def tokenised(self, chat: Chat, is_open: bool = False) -> Tokenised:
+        """Ready for an answer, or with `is_open` for its last message to go on."""
+        template = self.processor.chat_template
+        if self.wrapper.is_hooked:
+            template = self.processor.pictures(self.wrapper.body.config).template(template)
+        ending = {"continue_final_message" if is_open else "add_generation_prompt": True}
+        return Tokenised(self.processor.chat_ids(chat, chat_template=template, **ending), pictures_in(chat))
 
     def inputs(self, rows: Sequence[Tokenised], side: str = "left") -> tuple[dict[str, Any], list[Tensor]]:
         """The backbone's inputs, and for each row where each of its ids, or its picture's last, now stands."""
@@ -188,7 +193,7 @@ class BackboneReader(Reader):
         opening = CHOICE_OPENING if meanings else ""
 
         def answered(asked: Chat, word: str) -> Tokenised:
-            return self.tokenised([*asked, said("assistant", f"{opening} {word}".strip())], continue_final_message=True)
+            return self.tokenised([*asked, said("assistant", f"{opening} {word}".strip())], is_open=True)
 
         if (key := (opening, *words)) not in self.learnt:
             endings = [answered([said("user", "?")], word).ids for word in words]

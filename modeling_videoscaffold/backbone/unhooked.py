@@ -12,14 +12,13 @@ from transformers import (
     AutoModel,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
-    GenerationMixin,
     InstructBlipModel,
     PreTrainedConfig,
     PreTrainedModel,
 )
 from transformers.configuration_utils import SubConfigSpec
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
-from transformers.utils import ModelOutput
+from transformers.modeling_outputs import MultimodalBaseModelOutputWithPast
 
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.processor import COMPONENTS
@@ -115,11 +114,8 @@ class Unhooked(Wrapper):
             tokens = body.language_projection(hidden.to(tokens.dtype))
         return tokens[0]
 
-    def run(self, **inputs: Any) -> ModelOutput:
+    def run(self, **inputs: Any) -> MultimodalBaseModelOutputWithPast:
         return self.decoder(**inputs, return_dict=True)
-
-    def _generate(self, *args: Any, **kwargs: Any) -> Any:
-        return GenerationMixin.generate(self.owner, *args, **kwargs)
 
 
 def wrapper_for(stock: Any) -> Wrapper:

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from transformers import PreTrainedModel
-from transformers.modeling_outputs import BaseModelOutputWithPooling
-from transformers.utils import ModelOutput
+from transformers import GenerationMixin, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPooling, MultimodalBaseModelOutputWithPast
 
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.stock import TOKEN_INPUTS, Inputs
@@ -99,9 +98,8 @@ class Wrapper:
             self.look(processor, Image.new("RGB", (64, 64)))
         width, rank = self.body.config.get_text_config().hidden_size, self.learnt["form"]
         first, *deeper = zip(*(tokens.split(width, -1) for tokens in pictures), strict=True)
-        features = _Features(
-            pooler_output=first if rank is None else torch.stack(first) if rank == 3 else torch.cat(first)
-        )  # type: ignore[arg-type]
+        joined: Any = first if rank is None else torch.stack(first) if rank == 3 else torch.cat(first)
+        features = _Features(pooler_output=joined)
         features.deepstack_features = deeper or None
         wanted = inspect.signature(self.body.forward).parameters.keys() - TOKEN_INPUTS
         sizes = {
@@ -110,17 +108,15 @@ class Wrapper:
         }
         return {**sizes, "mm_encoder_outputs": {"image": features}}
 
-    def run(self, **inputs: Any) -> ModelOutput:
+    def run(self, **inputs: Any) -> MultimodalBaseModelOutputWithPast:
         return self.body(**inputs, return_dict=True)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         config = self.owner.config
         with fast_kernels(self.decoder, pack=config.pack_language_model) if config.consolidate else nullcontext():
-            return self._generate(*args, **kwargs)
-
-    def _generate(self, *args: Any, **kwargs: Any) -> Any:
-        """By the stock class, which knows its own positions, masks and cache."""
-        stock = copy.copy(self._stock)
-        stock._modules = dict(zip(self._names, (self.body, self.owner.lm_head), strict=True))
-        stock.generation_config = self.owner.generation_config
-        return stock.generate(*args, **kwargs)
+            if not self.is_hooked or "inputs_embeds" in kwargs:
+                return GenerationMixin.generate(self.owner, *args, **kwargs)
+            stock = copy.copy(self._stock)  # it knows its own positions, masks and cache
+            stock._modules = dict(zip(self._names, (self.body, self.owner.lm_head), strict=True))
+            stock.generation_config = self.owner.generation_config
+            return stock.generate(*args, **kwargs)

@@ -48,7 +48,7 @@ class NoLoops(NoRepeatNGramLogitsProcessor):
 def chat_of(shown: Sequence[str | Part], earlier: Sequence[Turn], asked: str) -> Chat:
     """A conversation as a chat, with what is shown in its first turn."""
     texts = [*(text for turn in earlier for text in (turn.question.prompt, turn.answer)), asked]
-    return [said(("user", "assistant")[i % 2], *shown * (i == 0), text) for i, text in enumerate(texts)]  # type: ignore[operator]
+    return [said(("user", "assistant")[i % 2], *(() if i else shown), text) for i, text in enumerate(texts)]
 
 
 def answer(

@@ -1,4 +1,4 @@
-"""Has an OpenAI-compatible server read the evidence. The memory stays here; only the chosen frames and words are sent."""
+"""Has an OpenAI-compatible server read the evidence. Only the chosen frames and words are sent to it."""
 
 import os
 import re

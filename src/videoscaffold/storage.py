@@ -89,7 +89,7 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
             header = opened.metadata() or {}
             if header.get("format") != FORMAT:
                 raise ValueError(f"Cannot resume {file}: it is not a saved stream.")
-            if header.get("format_version") not in map(str, range(1, FORMAT_VERSION + 1)):
+            if header.get("format_version") not in [str(number + 1) for number in range(FORMAT_VERSION)]:
                 raise ValueError(
                     f"Cannot resume {file}: it has format version {header.get('format_version')}, and this release of"
                     f" videoscaffold reads up to version {FORMAT_VERSION}. Upgrade videoscaffold."

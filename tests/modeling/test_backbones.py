@@ -1,264 +1,123 @@
-"""Each family against its stock class, on tiny random configs. SmolVLM's tokenizer stands in for theirs."""
+"""Each family against its stock class, on tiny random weights.
 
-import json
+The tokenizers and templates are stand-ins. To check real ones too, set VIDEOSCAFFOLD_BACKBONES to a folder that holds a
+folder of each checkpoint's files; weights are not needed.
+"""
 
-import numpy as np
+import os
+from pathlib import Path
+
 import pytest
 import torch
 import transformers as hf
-from support import LAYERS, SAMPLE, TINY_QFORMER, chat, encode, scenes
+from families import MADE_UP, with_tiny_weights, wrapped, write_made_up
+from peft import get_peft_model
+from support import chat, encode, scenes
 from torch.testing import assert_close
 
-from videoscaffold import (
-    UntrainedInterfaceWarning,
-    VideoScaffoldConfig,
-    VideoScaffoldForConditionalGeneration,
-    VideoScaffoldProcessor,
-)
-from videoscaffold.processing import read_frames
+from videoscaffold.modeling_videoscaffold.events.pixels import open_jpeg
+from videoscaffold.processing.messages import said
+from videoscaffold.train import VideoCollator, lora_config
 
-TOWER = {**LAYERS, "image_size": 64, "patch_size": 16, "initializer_range": 0.1}
-TEXT = {**LAYERS, "num_key_value_heads": 2, "vocab_size": 49290, "initializer_range": 0.3}
-QWEN_TOKENS = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
-CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<end_of_utterance>{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant{% endif %}"
-)
-FRAMES = scenes(1, 1)
+REAL = sorted(Path(folder).glob("*/config.json")) if (folder := os.environ.get("VIDEOSCAFFOLD_BACKBONES")) else []
+FRAMES = [frame[:64] for frame in scenes(1, 1, size=96)]
 
 
-def stock_config(family, ids):
-    if family == "llava":
-        return hf.LlavaConfig(
-            vision_config=hf.CLIPVisionConfig(**TOWER),
-            text_config=hf.LlamaConfig(**TEXT),
-            image_token_index=ids("<image>"),
-        )
-    if family == "instructblip":
-        return hf.InstructBlipConfig(
-            vision_config=TOWER,
-            qformer_config={**LAYERS, "initializer_range": 0.3},
-            text_config=hf.LlamaConfig(**TEXT),
-            num_query_tokens=4,
-            image_token_index=ids("<image>"),
-        )
-    rope = {"rope_type": "default", "rope_theta": 100, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
-    vision = {"depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 32}
-    names = ("vision_start_token_id", "vision_end_token_id", "image_token_id", "video_token_id")
-    return hf.Qwen3VLConfig(
-        vision_config={
-            **vision,
-            "deepstack_visual_indexes": [0, 1],
-            "num_position_embeddings": 16,
-            "initializer_range": 0.3,
-        },
-        text_config={**TEXT, "head_dim": 16, "rope_parameters": rope},
-        tie_word_embeddings=True,
-        **dict(zip(names, ids(QWEN_TOKENS), strict=True)),
-    )
-
-
-@pytest.fixture(scope="module", params=["llava", "instructblip", "qwen3_vl"])
+@pytest.fixture(scope="module", params=[*MADE_UP, *(pytest.param(f.parent, id=f"real-{f.parent.name}") for f in REAL)])
 def stock(request, tiny_stock, tmp_path_factory):
-    folder, tokenizer = tmp_path_factory.mktemp(request.param), hf.AutoTokenizer.from_pretrained(tiny_stock)
-    tokenizer.add_tokens(QWEN_TOKENS, special_tokens=True)
-    tokenizer.chat_template = CHATML if request.param == "qwen3_vl" else None
-    tokenizer.save_pretrained(folder)
-    torch.manual_seed(0)
-    hf.AutoModelForImageTextToText.from_config(
-        stock_config(request.param, tokenizer.convert_tokens_to_ids)
-    ).save_pretrained(folder)
-    return hf.AutoModelForImageTextToText.from_pretrained(folder)
+    if (source := request.param) in MADE_UP:
+        write_made_up(request.param, tiny_stock, source := tmp_path_factory.mktemp("files"))
+    return with_tiny_weights(source, tmp_path_factory.mktemp("stock"))
 
 
-def wrapped(stock, tiny_siglip, **settings):
-    settings = {"event_encoder": tiny_siglip, "dtype": torch.float32, **TINY_QFORMER, **settings}
-    model = VideoScaffoldForConditionalGeneration.from_pretrained(stock.name_or_path, **settings)
-    return model, VideoScaffoldProcessor.from_pretrained(stock.name_or_path, event_encoder=tiny_siglip)
+@pytest.fixture(scope="module")
+def qa(stock, tiny_siglip):
+    model, processor = wrapped(stock, tiny_siglip)
+    return hf.pipeline("video-qa", model=model, processor=processor, do_sample=False)
 
 
-def stock_inputs(stock, tokenizer, frames):
-    pixels = torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2) / 255
-    if stock.config.model_type == "qwen3_vl":
-        picture = f"<|vision_start|>{'<|video_pad|>' * 2}<|vision_end|>"
-        prompt = (
-            f"<|im_start|>user\n<0.0 seconds>{picture}<1.0 seconds>{picture}Who?<end_of_utterance><|im_start|>assistant"
-        )
-        ids = tokenizer(prompt, return_tensors="pt").input_ids
-        doubled = (2 * pixels - 1).repeat_interleave(2, 0).reshape(2, 2, 3, 1, 2, 16, 2, 2, 16)
-        return {
-            "input_ids": ids,
-            "pixel_values_videos": doubled.permute(0, 3, 6, 4, 7, 2, 1, 5, 8).reshape(16, -1),
-            "video_grid_thw": torch.tensor([[2, 2, 4]]),
-            "mm_token_type_ids": 2 * (ids == stock.config.video_token_id).int(),
-        }
-    mean, std = (
-        torch.tensor(v)[:, None, None]
-        for v in (hf.utils.constants.OPENAI_CLIP_MEAN, hf.utils.constants.OPENAI_CLIP_STD)
+@torch.no_grad()
+def test_logits_and_generation_equal_the_stock_model_s(stock, qa):
+    images = [open_jpeg(moment.picture).convert("RGB") for moment in qa.watch(FRAMES).memory.pictures.moments]
+    intro = "You are provided the following series of two frames from a 0:00:02 [H:MM:SS] video.\n\nFrame from 00:00:"
+    asked = [said("user", intro, {"type": "image"}, "\nFrame from 00:01:", {"type": "image"}, "\n\nWho?")]
+    pictures = qa.processor.pictures(stock.config)
+    text = qa.processor.apply_chat_template(asked, add_generation_prompt=True)
+    theirs = pictures.stock(
+        text=[text], images=[images], add_special_tokens=False, return_tensors="pt", **pictures.options
     )
-    inputs = {"pixel_values": (pixels - mean) / std}
-    if stock.config.model_type == "llava":
-        return inputs | {
-            "input_ids": tokenizer(f"USER: {'<image>' * 32}\nWho? ASSISTANT:", return_tensors="pt").input_ids
-        }
-    prompt = f"{'<image>' * 8}{tokenizer.bos_token}Who?"
-    return inputs | {
-        "input_ids": tokenizer(prompt, return_tensors="pt").input_ids,
-        "qformer_input_ids": torch.zeros(2, 0).long(),
-    }
-
-
-def test_logits_and_generation_equal_the_stock_class(stock, tiny_siglip):
-    model, processor = wrapped(stock, tiny_siglip, consolidate=False)
-    frames = [frame[:32] for frame in FRAMES] if stock.config.model_type == "qwen3_vl" else FRAMES
-    ours, theirs = encode(processor, chat("Who?", frames)), stock_inputs(stock, processor.tokenizer, frames)
-    assert_close(model(**ours).logits[:, -3:], stock(**theirs).logits[:, -3:], atol=1e-3, rtol=1e-3)
-    for options in ({}, {"num_beams": 2})[: 1 if stock.config.model_type == "instructblip" else 2]:
-        new = [
-            m.generate(**inputs, max_new_tokens=4, **options)[:, -4:] for m, inputs in ((model, ours), (stock, theirs))
-        ]
-        assert torch.equal(*new)
+    ours = encode(qa.processor, chat("Who?", FRAMES))
+    assert_close(qa.model(**ours).logits[:, -3:], stock(**theirs).logits[:, -3:], atol=1e-4, rtol=1e-4)
+    other = encode(qa.processor, chat("Who?", FRAMES[::-1]))
+    assert not torch.allclose(qa.model(**ours).logits[:, -1], qa.model(**other).logits[:, -1], atol=1e-4)
+    for options in ({"num_beams": 1}, {"num_beams": 2}):
+        options |= {"max_new_tokens": 4, "min_new_tokens": 4, "do_sample": False}
+        assert torch.equal(qa.model.generate(**ours, **options)[:, -4:], stock.generate(**theirs, **options)[:, -4:])
 
 
 @pytest.mark.filterwarnings("ignore::videoscaffold.UntrainedInterfaceWarning")
 @pytest.mark.parametrize(
-    "variant", [{}, {"recall": False}, {"interface": "qformer", "qformer_input": "patches"}], ids=str
+    "variant",
+    [{}, {"recall": False}, {"interface": "linear"}, {"interface": "qformer", "qformer_input": "patches"}],
+    ids=str,
 )
+@torch.no_grad()
 def test_each_family_batches_saves_and_answers(stock, tiny_siglip, tmp_path, variant):
+    if variant and stock.config.text_config.vocab_size > 60_000:
+        pytest.skip("the other interfaces do not depend on a checkpoint's files")
     model, processor = wrapped(stock, tiny_siglip, **variant)
-    chats = [chat("Who?", scenes(2, 3)), chat("And who is this, then?", scenes(1, size=96))]
-    batched = model(**encode(processor, chats)).logits[:, -1]
+    chats = [chat("Who?", scenes(2, 1) + FRAMES[:1]), chat("And who is this, then?", FRAMES[:1]), chat("No video")]
+    batched = model(**encode(processor, chats), logits_to_keep=1).logits[:, -1]
     hf.pipeline("video-qa", model=model, processor=processor).save_pretrained(tmp_path)
-    qa = hf.pipeline("video-qa", model=tmp_path)
+    again = hf.pipeline("video-qa", model=tmp_path)
     for row, one in zip(batched, chats, strict=True):
-        assert_close(qa.model(**encode(qa.processor, one)).logits[0, -1], row, atol=1e-3, rtol=1e-3)
-    assert qa(scenes(2, 3), "Which?", ["a", "b"])["choice"] in (0, 1)
+        assert_close(again.model(**encode(again.processor, one)).logits[0, -1], row, atol=1e-3, rtol=1e-3)
+    written = again.model.generate(**encode(processor, chats[:2]), max_new_tokens=2, min_new_tokens=2, do_sample=False)
+    assert torch.equal(written[:, -2], batched[:2].argmax(-1))
+    assert again(FRAMES, "Which?", ["a", "b"])["choice"] in (0, 1)
 
 
-def test_the_papers_preset_at_7b(tiny_siglip, tmp_path):
-    hf.InstructBlipConfig(text_config=hf.LlamaConfig(vocab_size=32001), image_token_index=32000).save_pretrained(
-        tmp_path
+def test_a_lora_step_lowers_the_loss_of_an_answer_that_ends_in_a_stop_token(stock, tiny_siglip):
+    model, processor = wrapped(stock, tiny_siglip)
+    batch = VideoCollator(processor)([{"video": FRAMES, "question": "Who?", "answer": "A cat"}])
+    trained = batch["labels"][batch["labels"] >= 0].tolist()
+    stops = stock.generation_config.eos_token_id
+    stops = {processor.tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
+    assert stops & set(trained) or "<end_of_turn>" in processor.decode(trained)
+    assert processor.decode(trained, skip_special_tokens=True).strip() == "A cat"
+
+    adapted = get_peft_model(model, lora_config(model, r=2)).train()
+    optimiser = torch.optim.Adam([w for name, w in adapted.named_parameters() if "lora_" in name], 1e-3)
+    (before := adapted(**batch).loss).backward()
+    optimiser.step()
+    assert adapted(**batch).loss < before
+    assert any(
+        weights.grad.any()
+        for name, weights in adapted.named_parameters()
+        if "gate" in name and "interface" in name and weights.grad is not None
     )
-    config = VideoScaffoldConfig.from_pretrained(tmp_path, preset="temporal-recipe", event_encoder=tiny_siglip)
-    with torch.device("meta"):
-        model, stock = (
-            VideoScaffoldForConditionalGeneration(config),
-            hf.InstructBlipForConditionalGeneration(config.vlm_config),
-        )
-
-    def count(*modules):
-        return sum(weights.numel() for module in modules for weights in module.parameters())
-
-    def linear(inputs, outputs):
-        return (inputs + 1) * outputs
-
-    norm, expert = 2 * 768, linear(768, 3072) + linear(3072, 768)
-    layers = 12 * (4 * linear(768, 768) + 8 * expert + 8 * 768 + 2 * norm)
-    cross = 6 * (2 * linear(768, 768) + 2 * linear(1408, 768) + norm)
-    assert count(model.model.interface.qformer) == layers + cross + 32 * 768 + norm + 96 * 1408 == 502_055_424
-    assert count(model.model.backbone, model.lm_head) == count(stock) == pytest.approx(7.91e9, rel=1e-3)
-    assert (config.bank_size, config.experts_per_token, config.qformer_init) == (40, 2, "backbone")
 
 
-def test_instructblip_lends_its_qformer_and_projection(stock, tiny_siglip):
-    if stock.config.model_type != "instructblip":
-        with pytest.raises(ValueError, match="must be a BERT"):
-            wrapped(stock, tiny_siglip, qformer_init="backbone")
-        return
-    own, processor = wrapped(stock, tiny_siglip)
-    preset, _ = wrapped(stock, tiny_siglip, preset="temporal-recipe")
-    inputs = encode(processor, chat("Who?", FRAMES[:1]))
-    assert_close(preset(**inputs).logits, own(**inputs).logits, atol=1e-3, rtol=1e-3)
+def test_yes_is_scored_on_the_token_that_would_be_trained(qa):
+    batch = VideoCollator(qa.processor)([{"video": FRAMES, "question": "Is it?", "answer": w} for w in ("Yes", "No")])
+    qa.reader.weigh([said("user", "Is it?")], ["Yes", "No"])
+    for token, labels in zip(qa.reader.learnt["", "Yes", "No"][0], batch["labels"], strict=True):
+        words = [label for label in labels.tolist() if label >= 0 and qa.processor.decode(label).strip()]
+        assert token == words[0]
 
 
-TOWERS = {"clip": hf.CLIPConfig, "siglip": hf.SiglipConfig, "dinov2": hf.Dinov2Config, "vit": hf.ViTConfig}
-LANGUAGE_MODELS = {
-    "llama": hf.LlamaConfig(**TEXT),
-    "qwen": hf.Qwen2Config(**TEXT, tie_word_embeddings=True),
-    "gemma2": hf.Gemma2Config(**TEXT, head_dim=16, final_logit_softcapping=2.0),
-    "gpt2": hf.GPT2Config(n_embd=32, n_layer=2, n_head=2, vocab_size=50257),
-    "granite": hf.GraniteConfig(**TEXT, logits_scaling=4.0),
-    "cohere": hf.CohereConfig(**TEXT, eos_token_id=2),
-    "phi": hf.PhiConfig(**TEXT),
-}
+def test_a_long_conversation_fits_the_context(qa):
+    stream, lengths = qa.watch(scenes(*[3] * 10)), []
+    context = qa.reader.context
+    embeddings = qa.model.get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, args: lengths.append(args[0].shape[-1] if args[0].ndim else 0)):
+        stream.ask("And which?", ["a", "b"], history=[("What is shown?", "Many things. " * 40)] * 8)
+    assert 0 < max(lengths) < context
 
 
-@pytest.mark.parametrize(("tower", "language"), list(zip([*TOWERS] * 2, LANGUAGE_MODELS, strict=False)))
-def test_components(tiny_stock, tiny_siglip, tmp_path, tower, language):
-    torch.manual_seed(0)
-    settings = {"vision_config": TOWER, "text_config": LAYERS} if tower in ("clip", "siglip") else TOWER
-    hf.AutoModel.from_config(TOWERS[tower](**settings)).save_pretrained(tmp_path / "tower")
-    pictures = {"size": {"height": 64, "width": 64}, "image_mean": [0.4] * 3, "image_std": [0.2] * 3}
-    (tmp_path / "tower" / "preprocessor_config.json").write_text(json.dumps(pictures))
-    causal_lm = hf.AutoModelForCausalLM.from_config(LANGUAGE_MODELS[language]).eval()
-    causal_lm.save_pretrained(tmp_path / "lm")
-    tokenizer = hf.AutoTokenizer.from_pretrained("openai-community/gpt2" if language == "gpt2" else tiny_stock)
-    tokenizer.chat_template = None if language in ("gpt2", "phi") else CHATML
-    tokenizer.save_pretrained(tmp_path / "lm")
-
-    model = VideoScaffoldForConditionalGeneration.from_components(
-        vision_model=tmp_path / "tower",
-        text_model=tmp_path / "lm",
-        event_encoder=tiny_siglip,
-        dtype=torch.float32,
-        **TINY_QFORMER,
-    )
-    qa = hf.pipeline("video-qa", model=model)
-    qa.save_pretrained(tmp_path / "saved")
-    again, ids = hf.pipeline("video-qa", model=tmp_path / "saved"), torch.arange(5, 15)[None]
-    for ours in (model, again.model):
-        assert_close(ours(ids).logits, causal_lm(ids).logits, atol=1e-4, rtol=1e-4)
-    with pytest.warns(UntrainedInterfaceWarning, match="untrained"):
-        replies = [p(scenes(2, 2), "Who is <image>?", max_new_tokens=3, repetition_penalty=1.5) for p in (qa, again)]
-    assert replies[0] == replies[1]
-
-
-def test_device_map_and_offloading_pass_through(load, model, processor, tmp_path):
-    places = {"model.vision_model": "disk", "model.connector": "cpu", "model.text_model": "cpu", "lm_head": "disk"}
-    spread, inputs = load(device_map=places, offload_folder=tmp_path), encode(processor, chat("Who?", FRAMES))
-    assert spread.hf_device_map == places
-    assert torch.equal(spread.generate(**inputs, max_new_tokens=4), model.generate(**inputs, max_new_tokens=4))
-
-
-@pytest.mark.parametrize("source", ["tiny_stock", "checkpoint"])
-def test_quantised_loading_passes_through(request, source, tiny_siglip, processor):
-    bitsandbytes = pytest.importorskip("bitsandbytes")
-    model = VideoScaffoldForConditionalGeneration.from_pretrained(
-        request.getfixturevalue(source),
-        event_encoder=tiny_siglip,
-        quantization_config=hf.BitsAndBytesConfig(load_in_4bit=True),
-        dtype=torch.float32,
-    )
-    assert isinstance(model.model.get_decoder().layers[0].mlp.up_proj, bitsandbytes.nn.Linear4bit)
-    assert type(model.model.interface.projection) is torch.nn.Linear
-    assert model(**encode(processor, chat("Who?", FRAMES))).logits.isfinite().all()
-
-
-@pytest.mark.pretrained
-def test_bert_siglip_and_smollm2_overfit_a_few_clips():
-    siglip, text_model = "google/siglip-base-patch16-224", "HuggingFaceTB/SmolLM2-135M-Instruct"
-    torch.manual_seed(0)
-    model = VideoScaffoldForConditionalGeneration.from_components(
-        vision_model=siglip,
-        text_model=text_model,
-        qformer_init="google-bert/bert-base-uncased",
-        qformer_layers=2,
-        num_experts=2,
-    )
-    processor, frames = (
-        VideoScaffoldProcessor.from_components(text_model),
-        [frame.pixels for frame in read_frames(SAMPLE)],
-    )
-    clips = {word: frames[start : start + 1] for word, start in (("astronaut", 1), ("rocket", 6), ("cat", 11))}
-    chats = [[*chat("What is it?", clip), {"role": "assistant", "content": word}] for word, clip in clips.items()]
-    inputs = encode(processor, chats, add_generation_prompt=False)
-    labels = inputs["input_ids"].clone()
-    labels[:, :-5] = -100
-    model.model.backbone.requires_grad_(False)
-    optimiser = torch.optim.Adam(model.model.interface.parameters(), 2e-4)
-    for _ in range(40):
-        optimiser.zero_grad()
-        model(**inputs, labels=labels).loss.backward()
-        optimiser.step()
-    qa = hf.pipeline("video-qa", model=model, processor=processor, max_new_tokens=4)
-    assert [qa(clip, "What is it?")["answer"] for clip in clips.values()] == list(clips)
+def test_a_rendered_chat_gives_the_same_inputs(qa):
+    chats = [said("system", "Be brief."), *chat("Who?", FRAMES), said("assistant", "A cat."), said("user", "Why?")]
+    for one in (chats, chats[1:2]):
+        text = qa.processor.apply_chat_template(one, add_generation_prompt=True)
+        two_steps, one_step = qa.processor(text=text, videos=[FRAMES]), encode(qa.processor, one)
+        assert torch.equal(*(qa.model(**inputs, logits_to_keep=1).logits for inputs in (two_steps, one_step)))

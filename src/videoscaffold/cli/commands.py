@@ -38,7 +38,7 @@ def _opened(args: Namespace) -> Iterator[Stream]:
 
     qa = pipeline_of(args)
     if is_saved:
-        stream = qa.resume(source)
+        stream = qa.resume(args.video)
     elif args.live or is_endless(source):
         stream = qa.stream(source, timeout=TIMEOUT_SECONDS if args.timeout is None else args.timeout)
     elif is_cached:
