@@ -71,13 +71,14 @@ class VideoScaffoldPreTrainedModel(Installed, PreTrainedModel):
 class VideoScaffoldWatcher(VideoScaffoldPreTrainedModel):
     """The part that makes and searches a memory, which is all that is needed where a server reads the evidence."""
 
-    def __init__(self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None, is_whole: bool = True) -> None:
+    def __init__(self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
         config.check()
+        self.backbone: Any = backbone  # first, since a saved optimiser knows the weights by their order
         self.event_encoder = encoder = EventEncoder(config, siglip)
         self.segmenter = EventSegmenter(config, encoder.glimpse_width, encoder.width)
         self.consolidator = EventConsolidator(config, encoder.width)
-        if is_whole:
+        if backbone is None:
             self.post_init()
 
     def watcher(self, processor: VideoScaffoldProcessor) -> Watcher:
@@ -90,9 +91,9 @@ class VideoScaffoldModel(VideoScaffoldWatcher):
     def __init__(
         self, config: VideoScaffoldConfig, wrapper: Wrapper | None = None, siglip: SiglipModel | None = None
     ) -> None:
-        super().__init__(config, siglip, is_whole=False)
-        self.wrapper = wrapper or random_wrapper(config.vlm_config)
-        self.backbone = self.wrapper.hand_over()
+        wrapper = wrapper or random_wrapper(config.vlm_config)
+        super().__init__(config, siglip, wrapper.hand_over())
+        self.wrapper = wrapper
         tower_width = self.backbone.config.vision_config.hidden_size
         self.interface = Interface(config, self.event_encoder.width, tower_width, self.wrapper.token_width)
         if config.moe_location == "language_model":

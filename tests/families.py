@@ -18,8 +18,9 @@ SIZES = {
     "initializer_range": 0.2,
 }
 TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% for p in m.content %}{{ p.get('text', 'PICTURE') }}{% endfor %}"
-    "<end_of_utterance>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.content is string %}{{ m.content }}{% else %}"
+    "{% for p in m.content %}{{ 'PICTURE' if p.type == 'image' else p.text }}{% endfor %}{% endif %}<end_of_utterance>"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 SQUARE, TOWER = {"height": 64, "width": 64}, {"image_size": 64, "patch_size": 16}
 QWEN = {"vision_start": "<|vision_start|>", "vision_end": "<|vision_end|>", "image": "<|image_pad|>", "video": "<|v|>"}
