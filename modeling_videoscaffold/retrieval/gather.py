@@ -133,6 +133,9 @@ class Gatherer:
             edge = around(search.view, events, direction * math.inf)
             return replace(self._plain(replace(search, view=edge), hint), basis="timed")
         if hint.intent in ("after", "before") and re.search(english.OUTER_SCENE, search.question.stem.lower()):
+            timeline.check_remembered(
+                search.view.start_seconds if direction > 0 else search.view.end_seconds, direction
+            )
             outer = events[index_at(events, search.moments[0 if direction > 0 else -1].start_seconds)]
             seam = outer.end_seconds if direction > 0 else math.nextafter(outer.start_seconds, 0)
             return replace(self._plain(replace(search, view=around(search.view, events, seam)), hint), basis="timed")
@@ -141,10 +144,11 @@ class Gatherer:
             return None  # all of it is read, in order
         if hint.intent in ("count", "repeats"):
             return self._counted(search, hint, timeline.appearances())
-        clues = timeline.beside(direction) if hint.intent in ("after", "before") else []
+        clues, finding = timeline.beside(direction) if hint.intent in ("after", "before") else [], ""
         if not clues and (hint.intent in ("first", "last") or (direction and timeline.is_contested)):
             clues = timeline.outermost(direction)
-        return self._evidence(search, hint, clues, "ordered") if clues else None
+            finding = _forgotten_beyond(search.view, clues[0], direction) if clues else ""
+        return replace(self._evidence(search, hint, clues, "ordered"), finding=finding) if clues else None
 
     def _counted(self, search: Search, hint: Hint, clues: list[Clue]) -> Evidence | None:
         if len(clues) < (1 if hint.intent == "count" else 2):  # an action may repeat within one sighting
@@ -160,10 +164,12 @@ class Gatherer:
         clues, _ = self.locate(hint.subject, Window(*search.view[1:]), SOUGHT_SPANS)
         if not (clues or hint.is_sure) or (hint.intent == "happens" and not is_known and self._tells_a_time(search)):
             return None
+        doubt = ""
         if clues and (which := re.search(english.FIRST_OR_LAST, search.question.stem.lower())):
             clues = [min(clues) if which[1] == "first" else max(clues)]
+            doubt = _forgotten_beyond(search.view, clues[0], DIRECTIONS[which[1]])
         spans = " and ".join(f"from {clock(c.start_seconds)} to {clock(c.end_seconds)}" for c in clues[:TOLD_SPANS])
-        answer = f"{spans.capitalize()}." if clues else NOT_FOUND
+        answer = f"{spans.capitalize()}. {doubt}".strip() if clues else NOT_FOUND
         if not clues and search.view.forgotten:
             answer = f"I did not find that in what I remember. {forgotten_in(search.view)}"
         evidence = self._evidence(search, hint, clues[:TOLD_SPANS], "pointed")
@@ -214,8 +220,9 @@ class Gatherer:
             inherited = self.memory.pictures.search(replace(search, question=Question(subject)))
         start, end = search.view[1:]
         inherited = [clue for clue in inherited if clue.end_seconds > start and clue.start_seconds < end]
-        if not inherited:
-            return evidence
+        inherited.sort(key=lambda clue: clue.frame_seconds is None)  # so that words never crowd out the frames
+        if not inherited or inherited[0].frame_seconds is None:
+            return replace(evidence, clues=_merged(inherited[: search.counts.clip], evidence.clues))
         if not replace(evidence, clues=inherited).moments:
             raise ForgottenError(*inherited[0][:2])
         own = [clue for clue in evidence.clues if clue.score >= CLEAR_SCORE]
@@ -240,6 +247,13 @@ def _merged(*lists: Sequence[Clue]) -> list[Clue]:
     for clue in (clue for clues in lists for clue in clues):
         first.setdefault(clue if clue.frame_seconds is None else clue.frame_seconds, clue)
     return list(first.values())
+
+
+def _forgotten_beyond(view: View, clue: Clue, direction: int) -> str:
+    """Where an earlier (-1) or a later (1) sighting may have been, if anywhere."""
+    start, end = (clue.end_seconds, view.end_seconds) if direction > 0 else (view.start_seconds, clue.start_seconds)
+    beyond = View([m for m in view.moments if m.end_seconds > start and m.start_seconds < end], start, end)
+    return forgotten_in(beyond) if beyond.forgotten else ""
 
 
 def forgotten_in(view: View) -> str:

@@ -74,6 +74,13 @@ class Timeline:
         matches = list(chain(*self.offered)) if self.clear_options > 1 else self.sightings(self.search.scores)
         return self._frames(max(matches, key=lambda match: direction * match.peak)) if matches else []
 
+    def check_remembered(self, seam_seconds: float, direction: int) -> None:
+        """Raises if a whole scene just before (-1) or after (1) that time is gone: the next would pass for it."""
+        for start, end in self.search.view.forgotten:
+            is_scene = (start <= event.start_seconds and event.end_seconds <= end for event in self.search.tree[0])
+            if seam_seconds == (start if direction > 0 else end) and any(is_scene):
+                raise ForgottenError(start, end)
+
     def beside(self, direction: int) -> list[Clue]:
         """What comes before (-1) or after (1) the subject: the next event, or the next option if that shows none."""
         offered, anchors, moments = list(chain(*self.offered)), self.sightings(self.subject_scores), self.search.moments
@@ -82,11 +89,7 @@ class Timeline:
         if self.subject_scores.max() < CLEAR_SCORE and any(anchors[0].peak in match.members for match in offered):
             return []  # the question names no subject, and happens to resemble an option
         edge = anchors[0].members[-1 if direction > 0 else 0]
-        seam = moments[edge].end_seconds if direction > 0 else moments[edge].start_seconds
-        if lost := [gap for gap in self.search.view.forgotten if gap[direction < 0] == seam]:
-            events = self.search.tree[0]
-            if index_at(events, lost[0][1]) - index_at(events, lost[0][0] - 1e-6) > 1:  # a whole scene is gone
-                raise ForgottenError(*lost[0])
+        self.check_remembered(moments[edge].end_seconds if direction > 0 else moments[edge].start_seconds, direction)
         if not (beyond := range(edge + direction, len(moments) if direction > 0 else -1, direction)[:NEIGHBOUR_FRAMES]):
             return []
         owners = [index_at(self.search.tree[0], moments[index].start_seconds) for index in beyond]
