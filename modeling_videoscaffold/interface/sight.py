@@ -49,10 +49,13 @@ class Sight:
     interface: Interface
     processor: VideoScaffoldProcessor
 
+    @property
+    def _trains(self) -> bool:
+        return torch.is_grad_enabled() and any(weights.requires_grad for weights in self.wrapper.vision_weights)
+
     def _look(self, picture: Image.Image, patches: bool, is_fast: bool) -> Tensor:
-        trains = torch.is_grad_enabled() and any(weights.requires_grad for weights in self.wrapper.vision_weights)
         with (
-            torch.set_grad_enabled(trains),  # gradient checkpointing would otherwise keep a frozen tower's graph
+            torch.set_grad_enabled(self._trains),  # gradient checkpointing would otherwise keep a frozen tower's graph
             fast_kernels(self.wrapper.body, self.config.int8_vision) if is_fast else nullcontext(),
         ):
             return self.wrapper.look(self.processor, picture, patches)
@@ -65,7 +68,8 @@ class Sight:
 
     def _cached(self, track: PictureTrack, moments: Sequence[Moment], patches: bool) -> list[Tensor]:
         kind, device = PATCHES if patches else TOKENS, self.interface.projection.weight.device
-        keys = {moment: (kind, moment.start_seconds) for moment in moments}
+        trains = self._trains  # then the tokens of a second look, which have no gradients, do not serve
+        keys = {moment: (kind, trains, moment.start_seconds) for moment in moments}
         known = {moment: track.features.get(key) for moment, key in keys.items()}
 
         def compute(unread: list[Moment]) -> list[Tensor]:
