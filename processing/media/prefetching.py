@@ -1,11 +1,17 @@
 """Runs a generator ahead of its reader, in a thread."""
 
+import gc
+import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# A data loader's worker that collected its parent's garbage would wait for ever for FFmpeg's threads, which it lacks.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 def prefetched(items: Generator[T, None, None], ahead: int) -> Iterator[T]:
