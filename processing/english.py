@@ -38,7 +38,7 @@ def window_in(text: str) -> Window | None:
         start, end = sorted((to_seconds(first), to_seconds(last)))
         return Window(start, end if end > start else start + 1)
     if edge := re.search(
-        rf"(\w+ the )?\b(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text
+        rf"\b(after the |before the )?(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text
     ):
         seconds = UNIT_SECONDS[edge[3][0]] if edge[3].isalpha() else to_seconds(edge[3])
         if edge[2] in ("first", "opening"):

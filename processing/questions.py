@@ -99,7 +99,7 @@ def _wrap(text: str, width: int) -> list[str]:
 def _typed(text: str) -> Question | None:
     """Finds "A. x B. y", "(a) x (b) y", "1) x 2) y" or bullets after a finished question, unlike "Plan (A)" in one."""
     if text.count("\nChoices:\n") == 1 and (own := _AS_PROMPTED.fullmatch(text.strip())):
-        labels, options = zip(*re.findall(r"(?sm)^([A-Z])\. (.*?)(?=\n[A-Z]\. |\Z)", own[2]), strict=True)
+        labels, options = zip(*re.findall(r"(?sm)^([A-Z]|AA)\. (.*?)(?=\n(?:[A-Z]|AA)\. |\Z)", own[2]), strict=True)
         if len(labels) > 1 and LETTERS.startswith("".join(labels)):
             return Question(own[1], options, labels)
     text = "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
@@ -127,7 +127,8 @@ def _listed(text: str, marks: list[re.Match[str]], labels: tuple[str, ...] = ())
     ends = [mark.start() for mark in marks[1:]] + [len(text)]
     options = [text[mark.end() : end] for mark, end in zip(marks, ends, strict=True)]
     last, _, request = options.pop().partition("\n")
-    if len(marks) == len(LETTERS) and re.match(r"\(?(\S{1,2})[.)] ", request):  # a 27th, whatever its label
+    goes_on = re.match(r"\(?\S{1,2}[.)] ", request) or re.search(r" \(?[A-Z\d]{1,2}[.)] ", last)
+    if len(marks) == len(LETTERS) and goes_on:  # a 27th, whatever its label
         options.append(last)
     options = [re.sub(english.JOINING, "", option.strip()).rstrip(" ,;\n") for option in [*options, last.rstrip("? ")]]
     stem = re.sub(english.HEADINGS, "", text[: marks[0].start()].strip(), flags=re.IGNORECASE).strip()
