@@ -27,16 +27,16 @@ KEY_VARIABLE = "JUDGE_API_KEY"
 TIMEOUT_SECONDS = 120
 REPLY_TOKENS = 8
 
-Chat = list[dict[str, str]]
+Messages = list[dict[str, str]]
 
 
-def _local(name: str) -> Callable[[Chat], str]:
+def _local(name: str) -> Callable[[Messages], str]:
     options: dict[str, Any] = {}
     suit_hardware(options)
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
     model: Any = AutoModelForCausalLM.from_pretrained(name, **options)
 
-    def complete(chat: Chat) -> str:
+    def complete(chat: Messages) -> str:
         inputs = tokenizer.apply_chat_template(
             chat, add_generation_prompt=True, sanitize_control_tokens=True, return_dict=True, return_tensors="pt"
         ).to(model.device)
@@ -46,11 +46,11 @@ def _local(name: str) -> Callable[[Chat], str]:
     return complete
 
 
-def _served(name: str, address: str) -> Callable[[Chat], str]:
+def _served(name: str, address: str) -> Callable[[Messages], str]:
     # Without a key of its own, the client would send the user's Hub token to this address.
     client = InferenceClient(base_url=address, api_key=os.environ.get(KEY_VARIABLE) or "none", timeout=TIMEOUT_SECONDS)
 
-    def complete(chat: Chat) -> str:
+    def complete(chat: Messages) -> str:
         try:
             reply = client.chat_completion(chat, model=name, max_tokens=REPLY_TOKENS, temperature=0)
         except Exception as error:

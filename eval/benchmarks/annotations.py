@@ -23,7 +23,7 @@ class Hub(NamedTuple):
     revision: str | None = None
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     """One annotation file, or one config of a Hub dataset."""
 
     name: str  # the config's, or the file's folder and stem as "folder/stem"
@@ -31,11 +31,11 @@ class Part(NamedTuple):
     split: str | None
 
 
-Parts = Sequence[Part]
-Row = dict[str, Any]
+Portions = Sequence[Portion]
+Annotation = dict[str, Any]
 
 
-def rows_of(parts: Parts) -> Iterator[Row]:
+def rows_of(parts: Portions) -> Iterator[Annotation]:
     """The rows of lists, and of dicts keyed by an id, which becomes the row's "key".
 
     Each gets its "part", its "stem" and its "place". One that is no dict, such as a line of text, becomes "value".
@@ -59,7 +59,7 @@ def _content(file: Path) -> Any:
     return [json.loads(line) for line in lines] if file.suffix == ".jsonl" else lines
 
 
-def from_files(path: Path, layouts: Sequence[str], split: str | None) -> list[Part]:
+def from_files(path: Path, layouts: Sequence[str], split: str | None) -> list[Portion]:
     """The one file, or a folder's files in the first of the layouts that it has, so no question counts twice."""
     if not path.exists():
         raise FileNotFoundError(f"Cannot read {path}: there is no such file or folder.")
@@ -71,16 +71,16 @@ def from_files(path: Path, layouts: Sequence[str], split: str | None) -> list[Pa
     parts = []
     for file in {(file.name, file.read_bytes()): file for file in files}.values():  # copies count once
         try:
-            parts.append(Part(f"{file.resolve().parent.name}/{file.stem}", _content(file), split))
+            parts.append(Portion(f"{file.resolve().parent.name}/{file.stem}", _content(file), split))
         except ValueError as error:
             raise ValueError(f"Cannot read {file}: {error}") from error
     return parts
 
 
-def from_hub(hub: Hub, split: str | None) -> list[Part]:
+def from_hub(hub: Hub, split: str | None) -> list[Portion]:
     options = {"split": split or hub.split, "revision": hub.revision}
     tables = (undecoded(load_dataset(hub.repository, config, **options)) for config in hub.configs)
-    return [Part(config or "", table.to_list(), None) for config, table in zip(hub.configs, tables, strict=True)]
+    return [Portion(config or "", table.to_list(), None) for config, table in zip(hub.configs, tables, strict=True)]
 
 
 def hub_videos(hub: Hub) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..items import Item
 from . import offline, streaming
-from .annotations import Hub, Parts, Row, rows_of
+from .annotations import Annotation, Hub, Portions, rows_of
 
 PARQUET = ("test*.parquet", "*.parquet")
 MEAN = "Accuracy is the mean over all questions."
@@ -26,12 +26,12 @@ class Benchmark(NamedTuple):
         frame_rate: Of folders of frames that stand in for the videos.
     """
 
-    read: Callable[[Row], Iterable[Item]]
+    read: Callable[[Annotation], Iterable[Item]]
     files: Sequence[str]
     protocol: str
     size: int | None = None
     hub: Hub | None = None
-    rows: Callable[[Parts], Iterable[Row]] = rows_of
+    rows: Callable[[Portions], Iterable[Annotation]] = rows_of
     gather: Callable[[Sequence[Item]], Iterable[Item]] = iter
     frame_rate: float = 10
 

@@ -11,7 +11,7 @@ from videoscaffold.processing.data.labels import choice_of, labelled, without_la
 from videoscaffold.processing.questions import LETTERS, Question
 
 from ..items import CAPTION_QUESTION, YES_NO, Item, item_of
-from .annotations import Parts, Row, rows_of
+from .annotations import Annotation, Portions, rows_of
 
 BREAKFAST_NAMES = {"cereals": "cereal", "friedegg": "fried egg", "scrambledegg": "scrambled egg", "salat": "salad"}
 LVU_QUESTIONS = {
@@ -63,32 +63,32 @@ def _asked(text: str) -> str:
     return f"{text.strip().rstrip('?')}?"
 
 
-def open_qa(row: Row) -> Iterator[Item]:
+def open_qa(row: Annotation) -> Iterator[Item]:
     video = row.get("video") or (f"video{row['video_id']}" if "category_id" in row else f"vid{row['video_id']}")
     question = _asked(row["question"])
     yield Item("word", video, question, (row["answer"].strip(),), tags=(row.get("answer_type") or question.split()[0],))
 
 
-def activitynet_rows(parts: Parts) -> Iterator[Row]:
-    joined: dict[str, Row] = defaultdict(dict)
+def activitynet_rows(parts: Portions) -> Iterator[Annotation]:
+    joined: dict[str, Annotation] = defaultdict(dict)
     for row in rows_of(parts):
         joined[row.get("question_id") or row["place"]] |= row
     yield from joined.values()
 
 
-def activitynet_qa(row: Row) -> Iterator[Item]:
+def activitynet_qa(row: Annotation) -> Iterator[Item]:
     question, tag = f"{_asked(row['question'])} Answer in a word or two.", row.get("type", row.get("answer_type"))
     yield Item("open", row.get("video_name") or row["video"], question, (row["answer"].strip(),), tags=(f"type {tag}",))
 
 
-def caption_rows(parts: Parts) -> Iterator[Row]:
+def caption_rows(parts: Portions) -> Iterator[Annotation]:
     """MA-LMM ships each caption twice, in two layouts, so only the first file is read."""
     data = parts[0].data
     listed = isinstance(data, dict) and (data.get("annotations") or data.get("sentences"))
     return rows_of([parts[0]._replace(data=listed or data)])
 
 
-def caption(row: Row) -> Iterator[Item]:
+def caption(row: Annotation) -> Iterator[Item]:
     video = row.get("video") or row.get("image_id") or row["video_id"]
     yield Item("caption", video, CAPTION_QUESTION, (row["caption"].strip(),))
 
@@ -107,23 +107,23 @@ def among_classes(items: Sequence[Item]) -> Iterator[Item]:
     return (replace(item, options=classes[item.groups]) for item in items if item.video)
 
 
-def breakfast(row: Row) -> Iterator[Item]:
+def breakfast(row: Annotation) -> Iterator[Item]:
     video, label = row.get("file_name") or row["key"], row.get("action") or row["class_name"]
     yield Item("choice", video, "What is being prepared for breakfast?", (BREAKFAST_NAMES.get(label) or label.strip(),))
 
 
-def coin_rows(parts: Parts) -> Iterator[Row]:
+def coin_rows(parts: Portions) -> Iterator[Annotation]:
     return rows_of([part._replace(data=part.data.get("database", part.data)) for part in parts])
 
 
-def coin(row: Row) -> Iterator[Item]:
+def coin(row: Annotation) -> Iterator[Item]:
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", row.get("class") or row["target"])
     split = row["part"].split or "test"
     video = row["key"] if row.get("subset", split).startswith(split) else None
     yield Item("choice", video, "Which task does this video show?", (" ".join(words).lower(),))
 
 
-def lvu(row: Row) -> Iterator[Item]:
+def lvu(row: Annotation) -> Iterator[Item]:
     for task, question in LVU_QUESTIONS.items():
         if "key" in row and task in row:
             yield Item("choice", row["key"], question, (str(row[task]),), groups=(task,))
@@ -131,21 +131,21 @@ def lvu(row: Row) -> Iterator[Item]:
             yield Item("choice", row["youtube_id"].strip(), question, (row["class_name"],), groups=(task,))
 
 
-def mvbench(row: Row) -> Iterator[Item]:
+def mvbench(row: Annotation) -> Iterator[Item]:
     start, end = sorted((row.get("start") or 0.0, row.get("end") or math.inf))
     fields = {"start_seconds": start, "end_seconds": end, "source_fps": row.get("fps"), "groups": (row["stem"],)}
     video = f"{MVBENCH_TASKS[row['stem']]}/{row['video']}"
     yield choice(video, row["question"], row["candidates"], row["answer"], **fields)
 
 
-def tempcompass_rows(parts: Parts) -> Iterator[Row]:
+def tempcompass_rows(parts: Portions) -> Iterator[Annotation]:
     for part in parts:
         if isinstance(rows := part.data, dict):
             rows = [{"video_id": v, "dim": d, **row} for v, dims in rows.items() for d in dims for row in dims[d]]
         yield from rows_of([part._replace(data=rows)])
 
 
-def tempcompass(row: Row, judged: bool = False) -> Iterator[Item]:
+def tempcompass(row: Annotation, judged: bool = False) -> Iterator[Item]:
     name = row["part"].name
     if (kind := max(TEMPCOMPASS_TYPES, key=name.rfind)) not in name:
         raise ValueError(f"the name {name} must hold one of {', '.join(TEMPCOMPASS_TYPES)}")
@@ -162,12 +162,12 @@ def tempcompass(row: Row, judged: bool = False) -> Iterator[Item]:
         yield choice(video, stem, [re.sub(label, "", x) for x in lines], re.sub(label, "", answer.strip()), tags=tags)
 
 
-def video_mme(row: Row, subtitled: bool = False) -> Iterator[Item]:
+def video_mme(row: Annotation, subtitled: bool = False) -> Iterator[Item]:
     fields = {"tags": (row["duration"], row["task_type"]), "subtitles": row["videoID"] if subtitled else None}
     yield choice(row["videoID"], row["question"], row["options"], row["answer"], **fields)
 
 
-def mlvu(row: Row, judged: bool = False) -> Iterator[Item]:
+def mlvu(row: Annotation, judged: bool = False) -> Iterator[Item]:
     video, task = f"{row['stem']}/{row.get('video') or row['video_name']}", row.get("question_type") or row["task_type"]
     is_choice = bool(row.get("candidates") or "video_name" in row)
     if is_choice and not judged:
@@ -177,17 +177,17 @@ def mlvu(row: Row, judged: bool = False) -> Iterator[Item]:
         yield Item("judged", video, row["question"], (row["answer"],), groups=(task,))
 
 
-def lvbench_rows(parts: Parts) -> Iterator[Row]:
+def lvbench_rows(parts: Portions) -> Iterator[Annotation]:
     return (entry | row for entry in rows_of(parts) for row in entry.get("qa") or [{}])
 
 
-def lvbench(row: Row) -> Iterator[Item]:
+def lvbench(row: Annotation) -> Iterator[Item]:
     video, tags = row.get("key") or row.get("video_path") or row["video"], row.get("question_type") or ()
     options, tags = row.get("candidates") or row.get("options"), (tags,) if isinstance(tags, str) else tuple(tags)
     yield choice(video, row["question"], options, row["answer"], tags=tags)
 
 
-def charades_sta(row: Row) -> Iterator[Item]:
+def charades_sta(row: Annotation) -> Iterator[Item]:
     if "value" in row:
         head, text = row["value"].split("##", 1)
         row = {"video": head.split()[0], "timestamp": head.split()[1:], "caption": text}

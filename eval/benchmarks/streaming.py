@@ -8,7 +8,7 @@ from dataclasses import replace
 from videoscaffold.processing.times import to_seconds
 
 from ..items import YES_NO, Item
-from .annotations import Parts, Row, rows_of
+from .annotations import Annotation, Portions, rows_of
 from .offline import choice
 
 ALERT_TOLERANCE_SECONDS = 2
@@ -24,7 +24,7 @@ def _at(item: Item, seconds: float, context_seconds: float = math.inf) -> Item:
     return replace(item, start_seconds=max(0.0, seconds - context_seconds), end_seconds=seconds, is_live=True)
 
 
-def _polls(video: str, row: Row) -> Iterator[tuple[Item, float]]:
+def _polls(video: str, row: Annotation) -> Iterator[tuple[Item, float]]:
     asked, due = to_seconds(row["time_stamp"]), to_seconds(row["ground_truth_time_stamp"])
     text = f'{row["question"]} Is it time to output "{row["ground_truth_output"]}" right now?'
     for seconds in range(int(min(asked, due)), int(due) + ALERT_TOLERANCE_SECONDS + 1):
@@ -32,10 +32,10 @@ def _polls(video: str, row: Row) -> Iterator[tuple[Item, float]]:
         yield Item("choice", video, text, (answer,), YES_NO, alert=f"{video} {asked} {text}"), seconds
 
 
-def streamingbench_rows(parts: Parts) -> Iterator[Row]:
+def streamingbench_rows(parts: Portions) -> Iterator[Annotation]:
     """A row for each question. Those of a sequence share their "history"."""
     for entry in rows_of(parts):
-        shared: Row = entry | ({"history": []} if "value" in entry else {})
+        shared: Annotation = entry | ({"history": []} if "value" in entry else {})
         for clip in entry.get("value", [entry]):
             yield from (shared | clip | row for row in clip.get("questions", [{}]))
 
@@ -47,7 +47,7 @@ def _options(options: list[str]) -> list[str]:
     return [re.sub(r"^([A-D])\. (?=\1\.)", "", option) for option in options]
 
 
-def streamingbench(row: Row, context_seconds: float = math.inf) -> Iterator[Item]:
+def streamingbench(row: Annotation, context_seconds: float = math.inf) -> Iterator[Item]:
     tags, history = (row["stem"].removeprefix("questions_"), row["task_type"]), row.get("history", [])
     if "ground_truth_time_stamp" in row:
         timed = list(_polls(row["video_path"], row))
@@ -58,7 +58,7 @@ def streamingbench(row: Row, context_seconds: float = math.inf) -> Iterator[Item
     return (_at(replace(item, tags=tags), seconds, context_seconds) for item, seconds in timed)
 
 
-def _forward(row: Row, test: Row) -> Item:
+def _forward(row: Annotation, test: Annotation) -> Item:
     if row["task"] == "REC":
         text = f"How many times so far has someone been {row['activity']}?"
         return Item("count", row["video"], text, (str(test["count"]),))
@@ -69,7 +69,7 @@ def _forward(row: Row, test: Row) -> Item:
     return Item("choice", row["video"], text, ("yes" if test["type"] else "no",), YES_NO)
 
 
-def ovo_bench(row: Row) -> Iterator[Item]:
+def ovo_bench(row: Annotation) -> Iterator[Item]:
     if tests := row.get("test_info"):
         timed = [(_forward(row, test), test["realtime"]) for test in tests]
     elif (right := row["options"][row["gt"]]) != row.get("answer") and row.get("answer") in row["options"]:

@@ -9,7 +9,7 @@ from typing import Any
 from ..questions import LETTERS, Question
 from .cells import Row, as_list, as_text, is_blank, unpacked
 
-Options = dict[str, str]  # texts by their labels, in order
+LabelledOptions = dict[str, str]  # texts by their labels, in order
 
 _CELL = re.compile(r"(?:(?:answer|mc|multiple)[ _-]?)?(?:option|(?:option|choice|candidate|alternative)s)")
 _COLUMN = re.compile(
@@ -25,7 +25,7 @@ def _rank(label: str) -> int:
     return int(label) if label.isdecimal() else ord(label) - ord("A")
 
 
-def _in_order(options: Mapping[Any, Any]) -> Options:
+def _in_order(options: Mapping[Any, Any]) -> LabelledOptions:
     """Without the empty ones. Labels that are letters or numbers give the order."""
     texts = {as_text(label): as_text(text) for label, text in options.items() if not is_blank(text)}
     found = [_COLUMN.fullmatch(label.lower()) or _LABELLED.fullmatch(label) for label in texts]
@@ -35,7 +35,7 @@ def _in_order(options: Mapping[Any, Any]) -> Options:
     return dict(sorted(zip(labels, texts.values(), strict=True), key=lambda pair: _rank(pair[0])))
 
 
-def _from_cell(cell: Any) -> Options:
+def _from_cell(cell: Any) -> LabelledOptions:
     if isinstance(options := unpacked(cell), str):
         options = options.split("|" if "|" in options else "\n")
     if isinstance(options, Mapping):
@@ -48,7 +48,7 @@ def _from_cell(cell: Any) -> Options:
     return found
 
 
-def _from_columns(row: Row) -> Options:
+def _from_columns(row: Row) -> LabelledOptions:
     families: dict[str, dict[str, Any]] = defaultdict(dict)
     for match in filter(None, map(_COLUMN.fullmatch, row)):
         families[match[1]][match[2]] = row[match[0]]
@@ -58,7 +58,7 @@ def _from_columns(row: Row) -> Options:
     return _in_order(max(named or [c for c in families.values() if len(c) > 1], key=len, default={}))
 
 
-def options_of(row: Row) -> Options:
+def options_of(row: Row) -> LabelledOptions:
     """Of a tidy row: from a list, a dict or a|b under `options` or the like, or from columns like option_a, A, a0."""
     cells = (_from_cell(row[key]) for key in sorted(filter(_CELL.fullmatch, row), key="options".__ne__))
     if len(options := next(filter(None, cells), None) or _from_columns(row)) == 1:
@@ -66,7 +66,7 @@ def options_of(row: Row) -> Options:
     return options
 
 
-def without_labels(options: Options) -> Options:
+def without_labels(options: LabelledOptions) -> LabelledOptions:
     """If all texts start with a label of their own, as in "B. cat", that one counts."""
     marks = [match for text in options.values() if (match := _LABELLED.fullmatch(text)) and match[2]]
     own = {mark[1].upper(): mark[2] for mark in marks}
@@ -80,7 +80,7 @@ def _loose(text: str) -> str:
     return {"true": "yes", "false": "no"}.get(text, text)
 
 
-def choice_of(answer: Any, options: Options | Sequence[str]) -> int:
+def choice_of(answer: Any, options: LabelledOptions | Sequence[str]) -> int:
     """The index of the option that an answer means by its text, its label or its letter.
 
     Among options that are not numbered, a JSON integer counts from 0.
@@ -106,7 +106,7 @@ def choice_of(answer: Any, options: Options | Sequence[str]) -> int:
     return list(options).index(next(label for label in meant if label in options))
 
 
-def labelled(text: str, options: Options, answer: Any) -> tuple[Question, list[str] | list[int]]:
+def labelled(text: str, options: LabelledOptions, answer: Any) -> tuple[Question, list[str] | list[int]]:
     """A question and all its right answers: texts, or indices of options. Without `options`, they may be typed."""
     options, answers = without_labels(options), as_list(answer)
     question = Question.parse(text, list(options.values()) or None)
