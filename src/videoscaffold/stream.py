@@ -80,8 +80,13 @@ class Stream:
     def extend(self, frames: Iterable[tuple[Any, float]]) -> None:
         """As `push` for each (pixels, seconds), such as those of `read_frames`, but several times faster."""
         for chunk in self.watcher.chunks((read_picture(pixels), float(seconds)) for pixels, seconds in frames):
-            with self._lock:
-                self._memory.add(self.watcher, chunk)
+            self.add(chunk)
+
+    @torch.no_grad()
+    def add(self, items: Sequence[Any]) -> None:
+        """Hands items of one type, such as lines of subtitles, to the track that takes them."""
+        with self._lock:
+            self._memory.add(self.watcher, items)
 
     def finish(self, video: Video | None = None) -> None:
         """Says that no more frames come, so the newest is no longer read for every question. Stops following.
