@@ -18,7 +18,6 @@ from transformers.generation import BaseStreamer
 
 from videoscaffold.eval import load_data, report
 from videoscaffold.eval.runner import by_video
-from videoscaffold.modeling_videoscaffold.events.timed import FeatureCache
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.questions import Question
@@ -62,7 +61,7 @@ def time_suite(qa: Any, stock: Stock, file: Path) -> dict[str, dict[str, str]]:
     )
     (stream, watching), further = timed(qa.watch, groups[0][0].video), []
     for item in groups[0][:4]:
-        stream._state.memory.features = FeatureCache()
+        stream.memory.pictures.features.keep({}, limit_bytes=0)  # a snapshot shares the stream's cache
         further.append(timed(stream.ask, item.question, item.options)[1])
     decoding = timed(bare_decode, groups[0][0].video)[1]
     return {

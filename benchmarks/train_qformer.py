@@ -21,8 +21,7 @@ from videoscaffold.eval.items import Item
 from videoscaffold.identity import model_settings
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing.data.examples import exchange
-from videoscaffold.processing.processor import VideoBatch
-from videoscaffold.train import VideoCollator
+from videoscaffold.train import VideoCache, VideoCollator
 from videoscaffold.train.command import main as train
 
 VIDEOS = 150
@@ -90,23 +89,16 @@ def train_stages(work: Path, name: str, stages: dict[str, tuple[int, int]]) -> N
 class Ranking:
     """A system for the evaluation runner."""
 
-    def __init__(self, qa: Any) -> None:
-        self.model, self.processor, self.settings = qa.model, qa.processor, model_settings(qa)
+    def __init__(self, qa: Any, cache_folder: Path) -> None:
+        self.model, self.settings = qa.model.requires_grad_(False), model_settings(qa)
+        self.collator = VideoCollator(qa.processor, cache=VideoCache(cache_folder, self.model))
 
-    @torch.no_grad()
     def view(self, items: Sequence[Item]) -> "Ranking":
-        inner, (asked,) = self.model.model, self._batch(items[0])["pixel_values_videos"].items[:1]
-        self.tokens = inner.reader.read(inner.recall(inner.watch(asked.video), []))  # whatever the question
         return self
-
-    def _batch(self, item: Item) -> dict:
-        return VideoCollator(self.processor)(
-            [{"messages": exchange(item.video, item.question, o)} for o in item.options]
-        )
 
     @torch.no_grad()
     def answer(self, item: Item) -> str:
-        batch = self._batch(item) | {"pixel_values_videos": VideoBatch([self.tokens] * 4, self.processor.tokenize)}
+        batch = self.collator([{"messages": exchange(item.video, item.question, o)} for o in item.options])
         labels = batch.pop("labels")[:, 1:]
         logits = self.model(**batch).logits[:, :-1].float().transpose(1, 2)
         return item.options[int(torch.nn.functional.cross_entropy(logits, labels, reduction="none").sum(1).argmin())]
@@ -132,7 +124,7 @@ def main() -> None:
         if name in VARIANTS:
             print(f"{name}: {timed(train_stages, args.work, name, stages)[1] / 60:.0f} minutes of training")
         qa = load_pipeline(str(output)) if name in VARIANTS else load_pipeline(MODEL, **SMALL)
-        results[name] = score(suite._replace(items=items), run(Ranking(qa), items))
+        results[name] = score(suite._replace(items=items), run(Ranking(qa, args.work / "cache"), items))
     print(report.compare(results))
 
 

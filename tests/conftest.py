@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import constants
 from hypothesis import settings
 from support import LAYERS, TINY_QFORMER
 from transformers import (
@@ -20,6 +21,8 @@ from transformers import (
 )
 
 from videoscaffold import VideoScaffoldForConditionalGeneration, VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold.backbone.reader import BackboneReader
+from videoscaffold.processing.hints import Hint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -27,6 +30,37 @@ settings.load_profile("seeded")
 os.environ["VIDEOSCAFFOLD_CACHE_MB"] = "0"
 
 SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_assets(tmp_path_factory):
+    """No test, and no process that it starts, touches the user's own caches."""
+    os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(tmp_path_factory.mktemp("assets"))
+
+
+@pytest.fixture
+def hints(monkeypatch):
+    """What each question's wording suggests, by its stem. One that is not entered is plain."""
+    table = {}
+    for module in ("stream", "modeling_videoscaffold.retrieval.gather"):
+        monkeypatch.setattr(
+            f"videoscaffold.{module}.hint_for",
+            lambda question, **_: table.get(question.stem, Hint(subject=question.stem)),
+        )
+    return table
+
+
+@pytest.fixture
+def prompts(monkeypatch):
+    """The texts that reach the language model."""
+    seen, inputs = [], BackboneReader.inputs
+
+    def spy(reader, rows, *args):
+        seen.extend(reader.processor.decode(row.ids) for row in rows)
+        return inputs(reader, rows, *args)
+
+    monkeypatch.setattr(BackboneReader, "inputs", spy)
+    return seen
 
 
 @pytest.fixture(scope="session")

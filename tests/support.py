@@ -1,5 +1,6 @@
 """Small videos, chats and servers for the tests."""
 
+import re
 import threading
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
@@ -8,6 +9,8 @@ from pathlib import Path
 import av
 import numpy as np
 from torch.testing import assert_close
+
+from videoscaffold.modeling_videoscaffold.splicing import watch
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = str(ROOT / "examples" / "sample.mp4")
@@ -68,10 +71,19 @@ def pushed(qa, frames, stream=None):
     return stream
 
 
+def pictures_of(model, processor, video):
+    """The track that the model makes of a Video, as in `forward`."""
+    return watch(model.model.watcher(processor), video).pictures
+
+
+def frame_times(prompt):
+    return [60 * int(minutes) + int(seconds) for minutes, seconds in re.findall(r"Frame from (\d+):(\d+):", prompt)]
+
+
 def assert_same_memory(a, b):
     def parts(stream):
-        memory = stream._state.memory
-        tree = stream.model.model.watcher.tree(memory)
+        memory = stream.memory.pictures
+        tree = stream.watcher.tree(memory)
         exact = [(m.start_seconds, m.end_seconds, m.picture, m.is_keyframe) for m in memory.moments]
         exact += [[(e.start_seconds, e.end_seconds, e.essential_seconds) for e in level] for level in tree]
         close = [(m.embedding, m.look.regions.float() / 100, m.errors) for m in memory.moments]

@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 from importlib.util import find_spec
+from runpy import run_module
+from types import SimpleNamespace
 
 import pytest
-from support import scenes, write_video
+from support import frame_times, scenes, write_video
 
 TASK = """
 task: pets
@@ -34,3 +36,36 @@ def test_lmms_eval_finds_the_model_and_scores_the_pipeline_s_answers(qa, checkpo
     subprocess.run([sys.executable, "-m", "lmms_eval", *words], check=True, cwd=tmp_path)
     (file,) = (tmp_path / "out").rglob("*results.json")
     assert json.loads(file.read_text())["results"]["pets"]["exact_match,none"] == 0.75
+
+
+@pytest.fixture
+def plugin(monkeypatch):
+    """The plugin's names, on a stand-in for the little of lmms-eval that it imports."""
+    stand_in = SimpleNamespace(lmms=type("lmms", (), {"rank": 0}), ModelManifest=lambda *_, **__: None)
+    for name in ("lmms_eval.api.model", "lmms_eval.models.registry_v2"):
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    return SimpleNamespace(**run_module("videoscaffold.eval.lmms_plugin"))
+
+
+@pytest.mark.parametrize(
+    ("text", "row", "context"),
+    [
+        ("Who?\nA. x\nB. y", {"question": "Who?"}, ""),
+        ("He said: Who?\nWho?\nA. x\nB. y", {"Question": " Who?\n(A) x\n(B) y"}, "He said: Who?\n"),
+        ("Words.\nQuestion: Who?\nA. x\nB. y", {"id": 1, "q": "Who?"}, "Words.\n"),
+        ("Who?\nA. x\nB. y", {"question": "Not in the prompt", "prompt": ""}, ""),
+    ],
+)
+def test_a_prompt_is_split_at_the_row_s_own_question(plugin, text, row, context):
+    assert plugin.split_prompt(text, row) == (context, "Who?\nA. x\nB. y")
+
+
+def test_subtitles_before_the_question_are_read_but_set_no_window_and_no_options(plugin, checkpoint, prompts):
+    subtitles, video = "Subtitles:\nWe met at 0:03. Which shall we do?\nA. stay\nB. leave\n", scenes(4, 4)
+    model = plugin.VideoScaffold(checkpoint)
+    model.task_dict = {"pets": {"test": [{"question": "Which animal is shown?"}]}}
+    text = f"{subtitles}Which animal is shown?\nA. a cat\nB. a dog"
+    (reply,) = model.generate_until([SimpleNamespace(args=(text, {}, lambda _: [video], 0, "pets", "test"))])
+    assert reply in ("A. a cat", "B. a dog")
+    assert f"{subtitles}Question: Which animal is shown?\nChoices:\nA. a cat\nB. a dog" in prompts[-1]
+    assert {0, 7} <= set(frame_times(prompts[-1]))

@@ -4,15 +4,16 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from support import scenes, write_video
+from support import chat, encode, scenes, write_video
 
-from videoscaffold.answer import Answerer
 from videoscaffold.cli import main
 from videoscaffold.eval import Baseline, Scaffold, load_data, run
 from videoscaffold.eval.baselines import _Sampler
 from videoscaffold.eval.items import Item
+from videoscaffold.modeling_videoscaffold.events.pixels import compress, from_pixels, open_jpeg
 from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing import Video
 
@@ -156,12 +157,13 @@ def test_nothing_after_a_question_s_time_reaches_its_answer(qa, system):
 @torch.no_grad()
 def test_the_stock_baseline_answers_as_the_backbone_does_on_every_frame(qa, load):
     frames, questions = scenes(3, 3), ["Who?", "What is there, and why?"]
-    records = run(Baseline(qa), [Item("word", frames, text, ("x",)) for text in questions])
+    stored = [np.array(open_jpeg(compress(from_pixels(frame)))) for frame in frames]  # as the memory keeps them
+    records = run(Baseline(qa), [Item("word", stored, text, ("x",)) for text in questions])
     plain = load(consolidate=False)
     for text, record in zip(questions, records, strict=True):
-        (video,) = qa.processor("<image>", videos=[frames])["pixel_values_videos"].items
-        expected = Answerer(plain, qa.processor, video).write([f"{text} Answer with one word."], max_new_tokens=8)
-        assert record["reply"] == expected
+        inputs = encode(qa.processor, chat(f"{text} Answer with one word.", frames))
+        expected = plain.generate(**inputs, max_new_tokens=8)[0, inputs["input_ids"].shape[1] :]
+        assert record["reply"] == qa.processor.decode(expected, skip_special_tokens=True).strip()
 
 
 def test_the_no_video_baseline_opens_none(evaluate, watched):

@@ -1,4 +1,6 @@
 import errno
+import gc
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -8,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import scenes, write_video
+from support import pictures_of, scenes, write_video
 from torch.testing import assert_close
 
 from videoscaffold import identity
@@ -41,11 +43,11 @@ def frozen(load):
 
 
 @pytest.fixture(params=["watched", "training"])
-def seconds(request, qa, frozen):
+def seconds(request, qa, frozen, processor):
     """A video's length, as read through one of the caches."""
     if request.param == "watched":
         return lambda path: command.watch(qa, path).seconds
-    return lambda path: frozen.model.watch(VideoCache(None, frozen).fetch(Video(path))).moments[-1].end_seconds
+    return lambda path: pictures_of(frozen, processor, VideoCache(None, frozen).fetch(Video(path))).end_seconds
 
 
 @contextmanager
@@ -131,6 +133,20 @@ def test_workers_that_evict_each_other_s_entries_change_nothing(frozen, processo
     loader = torch.utils.data.DataLoader(rows * 2, collate_fn=VideoCollator(processor, cache=cache), num_workers=2)
     expected = [frozen(**VideoCollator(processor)([row])).logits for row in rows]
     assert_close([frozen(**batch).logits for batch in loader], expected * 2, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_does_not_hang_on_its_parent_s_decoders(video):
+    worker = multiprocessing.get_context("fork").Process(target=gc.collect)
+    gc.disable()
+    try:
+        assert len(list(Video(video))) == 6
+        worker.start()
+    finally:
+        gc.enable()
+    worker.join(60)
+    worker.kill()
+    assert worker.exitcode == 0
 
 
 def test_the_least_recently_used_go_and_one_too_large_displaces_none():

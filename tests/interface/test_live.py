@@ -51,7 +51,7 @@ def test_a_slow_model_drops_and_counts_frames(qa, broadcast, monkeypatch):
     monkeypatch.setattr(encoder, "glimpse", lambda pictures: time.sleep(0.35) or glimpse(pictures))
     stream = qa.stream(broadcast, fps=10)
     stream.wait()
-    moments = stream._state.memory.moments
+    moments = stream.memory.pictures.moments
     assert len(moments) + stream.dropped_frames == 40
     assert stream.dropped_frames > 20
     assert moments[-1].start_seconds == pytest.approx(3.9)

@@ -2,9 +2,11 @@ import json
 
 import datasets
 import pytest
-from support import SAMPLE, scenes
+import torch
+from support import SAMPLE, frame_times, scenes
 from transformers import AutoModelForImageTextToText, pipeline
 
+from videoscaffold.modeling_videoscaffold.hub import loading
 from videoscaffold.pipeline import load_pipeline
 
 
@@ -41,7 +43,7 @@ def test_a_bad_row_is_found_before_any_work(qa, watched, bad):
 def test_a_saved_pipeline_is_an_ordinary_checkpoint(qa, tmp_path):
     qa.save_pretrained(tmp_path)
     assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
-    assert not list(tmp_path.glob("*.py"))
+    assert [file.name for file in tmp_path.glob("*.py")] == ["videoscaffold_classes.py"]
     assert pipeline("video-qa", model=tmp_path)(SAMPLE, "Who?", max_new_tokens=4) == qa(SAMPLE, "Who?")
 
 
@@ -58,9 +60,18 @@ def test_a_loaded_stock_model_is_wrapped(tiny_stock):
     assert pipeline("video-qa", model=stock).model.lm_head is stock.lm_head
 
 
-def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, monkeypatch):
-    qa, read = load_pipeline(checkpoint, consolidate=False), []
-    prompt = type(qa.model.model.family).video_prompt
-    monkeypatch.setattr(type(qa.model.model.family), "video_prompt", lambda *a: read.append(a[2]) or prompt(*a))
-    qa(scenes(6, 6), "Who?", ["a", "b"])
-    assert read == [list(range(12))]
+def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, prompts):
+    load_pipeline(checkpoint, consolidate=False)(scenes(6, 6), "Who?", ["a", "b"])
+    assert list(map(frame_times, prompts)) == [list(range(12))]
+
+
+@pytest.mark.parametrize(
+    "place", [{"device": "cpu"}, {"device": -1}, {"device": "cpu:0"}, {"device_map": "cpu"}], ids=str
+)
+def test_the_cpu_gets_no_float16_on_a_machine_with_an_accelerator(tiny_stock, tiny_siglip, monkeypatch, place):
+    monkeypatch.setattr(loading, "best_device", lambda: torch.device("mps"))
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    loading.suit_hardware(unplaced := {})
+    assert unplaced["dtype"] == torch.float16
+    qa = pipeline("video-qa", model=tiny_stock, model_kwargs={"event_encoder": tiny_siglip}, **place)
+    assert (qa.model.dtype, qa.model.device.type, qa.device.type) == (torch.float32, "cpu", "cpu")

@@ -47,7 +47,8 @@ def test_the_conversation_and_subtitles_are_saved(qa, tmp_path):
     stream.ask("Which? A. this B. that", start=1)
     stream.save(tmp_path / "memory")
     resumed = qa.resume(tmp_path / "memory")
-    assert (resumed._state.history, resumed._state.subtitles) == (stream._state.history, stream._state.subtitles)
+    assert resumed.conversation == stream.conversation
+    assert resumed.memory.tracks["subtitles"].lines == stream.memory.tracks["subtitles"].lines == [(1, 2, "swordfish")]
     assert resumed.ask("Why?", follow_up=True) == stream.ask("Why?", follow_up=True)
 
 

@@ -8,24 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import assert_same_memory, pushed, scenes
+from support import assert_same_memory, frame_times, pushed, scenes, write_video
 from transformers import TextIteratorStreamer, pipeline
 
+from videoscaffold import ForgottenError
 from videoscaffold.exporting import chapters
-
-
-@pytest.fixture
-def prompts(qa, monkeypatch):
-    """The texts that reach the language model."""
-    seen, encode = [], qa.processor.encode_chats
-
-    def spy(chats, **options):
-        encoded = encode(chats, **options)
-        seen.append(qa.processor.decode(encoded["input_ids"][0]))
-        return encoded
-
-    monkeypatch.setattr(qa.processor, "encode_chats", spy)
-    return seen
+from videoscaffold.modeling_videoscaffold.events.pixels import open_jpeg
+from videoscaffold.modeling_videoscaffold.retrieval import locating
+from videoscaffold.processing import Video
+from videoscaffold.processing.hints import Hint
+from videoscaffold.timeline import draw_timeline
 
 
 @settings(max_examples=8)
@@ -102,24 +94,9 @@ def test_a_time_past_the_end_is_named(qa):
         assert len(stream.ask("Why does the train leave at 7:45?")["evidence"]) == 3
 
 
-def test_a_follow_up_keeps_the_time_that_it_follows(qa):
-    stream = qa.watch(scenes(200))
-    first = stream.ask("What happens at 2:32?")["evidence"]
-    assert stream.ask("Why?", follow_up=True)["evidence"][: len(first)] == first
-
-
-def test_the_conversation_is_kept_on_request_only(qa, prompts):
-    stream = qa.watch(scenes(3))
-    first = stream.ask("Who is it?")["answer"]
-    stream.ask("And then?", follow_up=True)
-    stream.ask("Something else?")
-    assert f"Who is it?<end_of_utterance>\nAssistant: {first}<end_of_utterance>\nUser: And then?" in prompts[1]
-    assert "Who is it?" not in prompts[2]
-
-
 @pytest.mark.parametrize("question", ["Who?", "Who? A. a cat B. a dog", "When does the dog appear?"])
 def test_every_kind_of_answer_can_be_streamed(qa, question):
-    streamer = TextIteratorStreamer(qa.tokenizer, skip_prompt=True, skip_special_tokens=True, timeout=5)
+    streamer = TextIteratorStreamer(qa.processor.tokenizer, skip_prompt=True, skip_special_tokens=True, timeout=5)
     reply = qa.watch(scenes(3)).ask(question, streamer=streamer)
     assert "".join(streamer).strip() == reply["answer"]
 
@@ -170,10 +147,10 @@ def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor
     qa = pipeline("video-qa", model=load(memory_budget_mb=1), processor=processor, max_new_tokens=1)
     rng = np.random.default_rng(0)
     stream = qa.stream()
-    memory = stream._state.memory
     for seconds, frame in enumerate(scenes(*rng.integers(1, 4, 700))):
         stream.push(frame, seconds)
-        assert memory.stored_bytes < 1e6 * 13 / 16
+        assert stream.memory.pictures.stored_bytes < 1e6 * 13 / 16
+    memory = stream.memory.pictures
     counted = memory.stored_bytes
     memory.recount()
     assert memory.stored_bytes == counted
@@ -188,8 +165,9 @@ def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor
     start, end = max(
         ((a.end_seconds, b.start_seconds) for a, b in pairwise(memory.moments)), key=lambda gap: gap[1] - gap[0]
     )
-    assert stream.locate("a dog", start=start + 2, end=end) == []
-    with pytest.raises(ValueError, match="is remembered"):
+    with pytest.raises(ForgottenError):
+        stream.locate("a dog", start=start + 2, end=end)
+    with pytest.raises(ForgottenError):
         stream.ask("Who?", start=start + 2, end=end)
 
 
@@ -198,7 +176,87 @@ def test_a_rare_short_event_outlives_what_is_common(load, processor):
     common, rare = scenes(20, 20, 20), scenes(2, seed=9)
     frames = common + rare + common * 25
     stream = qa.watch(frames)
-    moments = stream._state.memory.moments
+    moments = stream.memory.pictures.moments
     assert len(moments) < len(frames) / 4
     assert any(60 <= moment.start_seconds < moment.end_seconds <= 62 for moment in moments)
     assert_same_memory(stream, pushed(qa, frames))
+
+
+def test_a_finished_stream_answers_as_a_watched_video_and_can_go_on(qa, tmp_path):
+    video = Video(write_video(tmp_path / "a.mp4", scenes(150, 155)))
+    stream, watched = qa.stream(), qa.watch(video.source)
+    stream.extend(video)
+    assert (stream.seconds, stream.memory.pictures.is_live) == (31, True)
+    assert 30 in [span["start"] for span in stream.ask("Who?")["evidence"]]
+    stream.finish(video)
+    stream.finish()
+    assert (stream.seconds, stream.memory.pictures.is_live, stream.memory.file) == (30.5, False, watched.memory.file)
+    assert stream.ask("Who?") == watched.ask("Who?")
+    stream.push(scenes(1)[0], 40)
+    assert (stream.seconds, stream.memory.pictures.is_live) == (41, True)
+
+
+def test_a_stream_that_begins_later_than_zero(qa, hints, prompts):
+    stream = qa.stream()
+    stream.extend(zip(scenes(10, 10), range(100, 120), strict=True))
+    hints |= {"Start?": Hint("start", "Start?"), "When?": Hint("when", "a dog")}
+    stream.ask("Start?")
+    assert frame_times(prompts[-1]) == [100, 101, 102]
+    assert "forgotten" not in stream.ask("When?")["answer"]
+    assert min(span["start"] for span in stream.ask("Who?", end=105)["evidence"]) == stream.events()[0]["start"] == 100
+    for use in (stream.ask, stream.locate):
+        with pytest.raises(ValueError, match=r"about 20 s, but the picture begins at 100 s"):
+            use("a dog", start=20, end=30)
+
+
+@pytest.fixture(scope="module")
+def forgetful(load, processor):
+    """A stream of scenes that last five seconds each, and the starts of those of which no frame is left."""
+    qa = pipeline("video-qa", model=load(memory_budget_mb=1), processor=processor, max_new_tokens=1)
+    stream = qa.watch(scenes(*[5] * 300, size=128))
+    kept = {moment.start_seconds // 5 * 5 for moment in stream.memory.pictures.moments}
+    return stream, sorted(set(range(0, 1500, 5)) - kept)
+
+
+def test_a_time_is_answered_from_its_own_scene_or_named_as_forgotten(forgetful, hints):
+    stream, lost = forgetful
+    for start in lost[:5]:
+        with pytest.raises(ForgottenError, match=rf"\({start + 1} s\) to .* \({start + 4} s\)"):
+            stream.ask("Who?", start=start + 1, end=start + 4)
+    for moment in stream.memory.pictures.moments[:5]:
+        start = moment.start_seconds // 5 * 5
+        evidence = stream.ask("Who?", start=start, end=start + 5)["evidence"]
+        assert {span["start"] // 5 * 5 for span in evidence} == {start}
+
+
+def test_locate_warns_that_what_it_does_not_find_may_be_forgotten(forgetful, monkeypatch):
+    monkeypatch.setattr(locating, "POSSIBLE_SCORE", 2)  # no cosine reaches it
+    with pytest.warns(UserWarning, match="s are forgotten"):
+        assert forgetful[0].locate("a dog") == []
+
+
+def test_the_timeline_shows_no_other_frame_for_a_forgotten_one(qa):
+    stream = qa.watch(scenes(3, 4, 5))
+    moments = stream.memory.pictures.moments
+    strip = draw_timeline([*moments[:3], *moments[7:]], [stream.events()], 0.4).axes[0]
+    shown = [inset.images[0].get_array().tolist() for inset in strip.child_axes]
+    assert shown == [np.array(open_jpeg(moments[index].picture)).tolist() for index in (0, 7)]
+
+
+@pytest.mark.parametrize("replaced", ["never", "while watching", "afterwards"])
+def test_edges_are_sought_only_in_the_very_file_that_was_watched(qa, tmp_path, monkeypatch, replaced):
+    path, other = (write_video(tmp_path / f"{seed}.mp4", scenes(25, 30, 25, seed=seed)) for seed in range(2))
+    sought, frames, stream = [], Video(path), qa.stream()
+    monkeypatch.setattr(locating, "POSSIBLE_SCORE", -1)  # so that random weights find something
+    monkeypatch.setattr(locating, "ORDINARY_SCORE", -1)
+    monkeypatch.setattr(locating, "CERTAIN_SCORE", -1)
+    monkeypatch.setattr(locating, "_refine", lambda _, video, __, clues: sought.append(video.source) or clues)
+    for frame in frames:
+        stream.push(*frame)
+        if replaced == "while watching" and frame.seconds == 0:
+            other.replace(path)
+    stream.finish(frames)
+    if replaced == "afterwards":
+        other.replace(path)
+    assert stream.locate("a dog")
+    assert sought == [path] * (replaced == "never")

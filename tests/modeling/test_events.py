@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import scenes
+from support import pictures_of, scenes
 from torch.testing import assert_close
 
 from videoscaffold import VideoScaffoldConfig
@@ -26,8 +26,8 @@ def tokens(*rows):
     return torch.nn.functional.pad(torch.tensor(rows, dtype=torch.float32), (0, 30))
 
 
-def tree_of(model, frames):
-    return model.model.watcher.tree(model.model.watch(Video(frames)))
+def tree_of(model, processor, frames):
+    return model.model.watcher(processor).tree(pictures_of(model, processor, Video(frames)))
 
 
 def starts(tree):
@@ -75,8 +75,8 @@ def test_consolidation_within_and_across_levels(model):
     assert_close(across, (within + tokens((0, (1 + 2 + 2 * 3) / 4))) / 2)
 
 
-def test_cuts_become_events_anchored_on_their_largest_error(model):
-    events = tree_of(model, scenes(3, 40, 2))[0]
+def test_cuts_become_events_anchored_on_their_largest_error(model, processor):
+    events = tree_of(model, processor, scenes(3, 40, 2))[0]
     assert [(e.start_seconds, e.essential_seconds, e.end_seconds) for e in events] == [
         (0, 0, 3),
         (3, 3, 43),
@@ -86,17 +86,19 @@ def test_cuts_become_events_anchored_on_their_largest_error(model):
 
 @settings(max_examples=15)
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=10), st.data())
-def test_later_frames_never_change_an_earlier_boundary(model, lengths, data):
+def test_later_frames_never_change_an_earlier_boundary(model, processor, lengths, data):
     frames = scenes(*lengths, seed=sum(lengths))
     seen = data.draw(st.integers(1, len(frames) - 1))
-    whole = starts(tree_of(model, frames))
-    assert starts(tree_of(model, frames[:seen])) == [[start for start in level if start < seen] for level in whole]
+    whole = starts(tree_of(model, processor, frames))
+    assert starts(tree_of(model, processor, frames[:seen])) == [
+        [start for start in level if start < seen] for level in whole
+    ]
     assert set(whole[2]) <= set(whole[1]) <= set(whole[0])
 
 
-def test_a_repeated_shot_is_embedded_once(model):
+def test_a_repeated_shot_is_embedded_once(model, processor):
     shots = scenes(5, 5)
-    assert sum(moment.is_keyframe for moment in model.model.watch(Video(shots * 8)).moments) == 2
+    assert sum(moment.is_keyframe for moment in pictures_of(model, processor, Video(shots * 8)).moments) == 2
 
 
 @pytest.mark.parametrize(

@@ -130,19 +130,19 @@ def test_the_stream_keeps_a_state_of_constant_size_and_resumes_it(load, processo
     qa = pipeline("video-qa", model=load(interface="qformer", bank_size=3), processor=processor, max_new_tokens=4)
     frames, stream, sizes = scenes(*[2] * 12), qa.stream(), []
     for start in range(0, 24, 2):
-        summary = pushed(qa, frames[start : start + 2], stream)._state.memory.summary
-        sizes.append(summary.size_bytes if summary else 0)
+        track = pushed(qa, frames[start : start + 2], stream).memory.pictures
+        sizes.append(track.size_bytes - track.stored_bytes)
     assert sizes[2] < sizes[3] == sizes[-1]
 
     pushed(qa, frames[:13]).save(tmp_path)
     for other in (pushed(qa, frames[13:], qa.resume(tmp_path)), qa.watch(frames)):
         assert_same_memory(other, stream)
-        assert_close(other._state.memory.summary, stream._state.memory.summary, atol=1e-4, rtol=1e-4)
+        assert_close(other.memory.pictures.summary, stream.memory.pictures.summary, atol=1e-4, rtol=1e-4)
     inputs = encode(processor, chat("Who?", frames))
     generated = qa.model.generate(**inputs, max_new_tokens=4)[0, -4:]
     assert stream.ask("Who?")["answer"] == processor.decode(generated, skip_special_tokens=True).strip()
     nn.init.normal_(qa.model.model.interface.qformer.queries)
-    assert qa.resume(tmp_path)._state.memory.summary is None
+    assert qa.resume(tmp_path).memory.pictures.summary is None
 
 
 def test_a_window_hides_later_frames_from_the_qformer(load, processor):

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from videoscaffold.modeling_videoscaffold import kernels
+from videoscaffold.modeling_videoscaffold.runtime import kernels
 from videoscaffold.modeling_videoscaffold.runtime.kernels import blockwise_attention, fast_kernels
 
 needs_bfloat16 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_bf16"), reason="needs AVX512-BF16")

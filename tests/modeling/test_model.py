@@ -17,7 +17,8 @@ from transformers import (
 )
 
 from videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration, VideoScaffoldProcessor
-from videoscaffold.modeling_videoscaffold import hardware
+from videoscaffold.modeling_videoscaffold.events.pixels import compress, from_pixels, open_jpeg
+from videoscaffold.modeling_videoscaffold.runtime import hardware
 
 PICTURE = "<fake_token_around_image><global-img>" + "<image>" * 4 + "<fake_token_around_image>"
 CHATS = [chat("What?", scenes(3)), chat("Is anybody at all there?", scenes(9, 20, 4, seed=1)), chat("Only words")]
@@ -38,9 +39,10 @@ def test_without_consolidation_logits_equal_the_stock_model(load, tiny_stock, pr
         + "\n\nWho comes in?<end_of_utterance>\nAssistant:"
     )
     ours = load(consolidate=False)(**encode(processor, chat("Who comes in?", frames))).logits
-    stock = stock_logits(tiny_stock, processor, prompt, frames)
+    stock = stock_logits(tiny_stock, processor, prompt, [open_jpeg(compress(from_pixels(frame))) for frame in frames])
     after = ours.shape[1] - 3  # all but "<|im_start|>User:"
-    assert_close(ours, torch.cat([stock[:, :3], stock[:, -after:]], dim=1), atol=1e-4, rtol=1e-4)
+    before_picture = len(processor.tokenizer.encode(prompt.partition(PICTURE)[0])) - 1  # it predicts the placeholder
+    assert_close(ours, stock[:, [0, 1, before_picture, *range(-after, 0)]], atol=1e-4, rtol=1e-4)
 
 
 def test_a_still_picture_and_text_alone_equal_the_stock_model(model, tiny_stock, processor):
@@ -103,10 +105,10 @@ def test_loss_is_the_cross_entropy_of_the_text(load, processor):
 
 
 def test_inputs_that_cannot_be_right_are_refused(model, processor):
-    with pytest.raises(ValueError, match="takes 2048"):
+    with pytest.raises(ValueError, match="question is too long"):
         model(**encode(processor, chat("word " * 3000, scenes(1))))
     inputs = encode(processor, CHATS[0])
-    with pytest.raises(ValueError, match="0 placeholders for 1"):
+    with pytest.raises(ValueError, match="no longer begins with the prompt"):
         model(inputs["input_ids"][:, :2], pixel_values_videos=inputs["pixel_values_videos"])
     cache = model(**inputs, use_cache=True).cache
     with pytest.raises(ValueError, match="cache already holds"):
@@ -139,7 +141,7 @@ def test_config_from_a_stock_backbone_or_a_checkpoint(tiny_stock, tiny_siglip, c
     model = VideoScaffoldForConditionalGeneration.from_pretrained(tiny_stock, config=config)
     assert len(model.model.segmenter.levels) == 2
     assert isinstance(AutoConfig.from_pretrained(checkpoint), VideoScaffoldConfig)
-    assert json.loads((Path(checkpoint) / "config.json").read_text())["format_version"] == 1
+    assert json.loads((Path(checkpoint) / "config.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.parametrize("source", ["tiny_stock", "checkpoint"])

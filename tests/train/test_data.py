@@ -6,12 +6,15 @@ import datasets
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import frame_times, scenes, write_video
 
 from videoscaffold.eval import load_data
 from videoscaffold.processing.data.captions import TimedCaption
 from videoscaffold.processing.data.examples import exchange, to_chat
 from videoscaffold.processing.data.labels import choice_of
-from videoscaffold.train import VideoCollator, load_examples
+from videoscaffold.processing.hints import Hint
+from videoscaffold.processing.times import Window
+from videoscaffold.train import VideoCache, VideoCollator, load_examples
 from videoscaffold.train.temporal import Captioned, make_tasks, span_writer
 
 ASKED = {"role": "user", "content": "Which, then?"}
@@ -171,8 +174,9 @@ def test_loss_falls_on_every_answer_and_nothing_else(data, processor):
         {"role": "assistant", "content": "blue"},
     ]
     batch = VideoCollator(processor)([{"messages": chat}, {"messages": [ASKED, ANSWERED]}])
-    assert labelled(processor, batch) == " red<end_of_utterance>\n blue<end_of_utterance>\n"
-    assert labelled(processor, batch, 1) == " red<end_of_utterance>\n"
+    assert [labelled(processor, batch, row) for row in range(len(batch["labels"]))] == [
+        f" {word}<end_of_utterance>\n" for word in ("red", "blue", "red")
+    ]
 
 
 def test_truncation_keeps_the_video_and_some_answer(data, processor, model):
@@ -187,3 +191,27 @@ def test_a_video_that_fails_later_is_reported_up_to_a_limit(processor, caplog):
     assert "gone.mp4" in caplog.text
     with pytest.raises(ValueError, match=r"More than 1 videos.*lost\.mp4"):
         collator([{**ROW, "video": "lost.mp4"}])
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_row_is_trained_on_its_own_part_with_its_subtitles(model, processor, prompts, hints, tmp_path, is_cached):
+    video, subtitles = write_video(tmp_path / "a.mp4", scenes(10, 10, 10), rate=1), tmp_path / "a.srt"
+    subtitles.write_text("1\n00:00:12,000 --> 00:00:13,000\nInside\n\n2\n00:00:15,000 --> 00:00:16,000\nOutside\n")
+    whole = {**ROW, "video": str(video)}
+    collator = VideoCollator(processor, cache=VideoCache(tmp_path / "cache", model) if is_cached else None)
+    model(**collator([{**whole, "start": "0:11", "end": 14, "subtitles": str(subtitles)}, {**whole, "start": 27}]))
+    assert list(map(frame_times, prompts)) == [[11, 12, 13], [27, 28, 29]]
+    assert [("[0:12] Inside" in prompt, "Outside" in prompt) for prompt in prompts] == [(True, False), (False, False)]
+
+
+def test_each_answer_of_a_chat_is_trained_on_its_own_question_s_frames(model, processor, prompts, hints, tmp_path):
+    video, turns = write_video(tmp_path / "a.mp4", scenes(*[10] * 5), rate=1), []
+    for scene in range(5):
+        hints[f"Scene {scene}?"] = Hint(subject="it", window=Window(10 * scene, 10 * scene + 10))
+        turns += [{"from": "human", "value": f"Scene {scene}?"}, {"from": "gpt", "value": f"answer {scene}"}]
+    batch = VideoCollator(processor)([{"video": str(video), "conversations": turns}])
+    model(**batch)
+    assert [{seconds // 10 for seconds in frame_times(prompt)} for prompt in prompts] == [{scene} for scene in range(5)]
+    for scene, prompt in enumerate(prompts):
+        assert labelled(processor, batch, scene) == f" answer {scene}<end_of_utterance>\n"
+        assert prompt.endswith(f"Scene {scene}?<end_of_utterance>\nAssistant: answer {scene}<end_of_utterance>\n")

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from huggingface_hub import ModelCard
@@ -29,8 +30,36 @@ names = (checkpoint, "someone/whole", output, "someone/adapter")
 print(json.dumps([pipeline("video-qa", model=name)(video, "Which?", max_new_tokens=6)["answer"] for name in names]))
 """
 
+SHARE_WITH_KEYWORDS = """
+import json, sys
+import videoscaffold
+from transformers import pipeline
 
-def hub(repos):
+qa = pipeline("video-qa", model=sys.argv[1])
+qa.push_to_hub("someone/sharded", tags=["pets"], max_shard_size="2MB", commit_message="Share")
+try:
+    qa.push_to_hub("someone/mistyped", tgas=["pets"])
+except TypeError as error:
+    same = pipeline("video-qa", model="someone/sharded").model.lm_head.weight.equal(qa.model.lm_head.weight)
+    print(json.dumps([str(error), same]))
+"""
+
+LOAD_PRIVATE = """
+import json, os, sys
+import videoscaffold
+from transformers import pipeline
+from videoscaffold.cli import main
+
+siglip, cache, data, output = sys.argv[1:]
+settings = {"event_encoder": siglip, "cache_dir": cache}
+qa = pipeline("video-qa", model="someone/stock", token="hf_own", revision="v2", model_kwargs=dict(settings))
+words = ["--model", "someone/stock", "--model_revision", "v2", "--settings", json.dumps({**settings, "token": "hf_own"})]
+main(["train", *words, "--max_steps", "1", "--data", data, "--output_dir", output, "--cache_videos", "false"])
+print(json.dumps(qa.processor.family))
+"""
+
+
+def hub(repos, token=None, branch="main"):
     def commit_of(repo):
         return hashlib.sha1(repr((repo, sorted(repos[repo].items()))).encode()).hexdigest()
 
@@ -50,6 +79,7 @@ def hub(repos):
         def do_POST(self):
             body, host = self.rfile.read(int(self.headers["Content-Length"])), f"http://{self.headers['Host']}"
             if self.path == "/api/repos/create":
+                repos.setdefault("{organization}/{name}".format(**json.loads(body)), {})
                 return self.reply({"url": "{}/{organization}/{name}".format(host, **json.loads(body))})
             if "/preupload/" in self.path:
                 files = json.loads(body)["files"]
@@ -65,9 +95,11 @@ def hub(repos):
 
         def do_GET(self):
             path = unquote(urlsplit(self.path).path)
+            if token and self.headers["Authorization"] != f"Bearer {token}":
+                return self.reply({}, 401, X_Error_Code="RepoNotFound")
             if found := re.fullmatch(r"/(.+)/resolve/([^/]+)/(.+)", path):
                 repo, revision, name = found.groups()
-                if revision not in ("main", commit_of(repo)):
+                if revision not in (branch, commit_of(repo)):
                     return self.reply({}, 404, X_Error_Code="RevisionNotFound")
                 if (data := repos[repo].get(name)) is not None:
                     return self.reply(data, ETag=hashlib.sha1(data).hexdigest(), X_Repo_Commit=commit_of(repo))
@@ -87,23 +119,44 @@ def hub(repos):
     return Hub
 
 
+def run_against(handler, script, *arguments, home, token="hf_test"):
+    """What the script prints last, as JSON."""
+    with serve(handler) as address:
+        settings = {"HF_ENDPOINT": address, "HF_HOME": str(home), "HF_TOKEN": token, "HF_HUB_DISABLE_XET": "1"}
+        command = [sys.executable, "-c", script, *arguments]
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 def test_a_model_and_an_adapter_go_to_the_hub_and_back(checkpoint, data, tmp_path):
     repos = defaultdict(dict)
-    with serve(hub(repos)) as address:
-        hub_settings = {
-            "HF_ENDPOINT": address,
-            "HF_HOME": str(tmp_path / "home"),
-            "HF_TOKEN": "hf_test",
-            "HF_HUB_DISABLE_XET": "1",
-        }
-        command = [sys.executable, "-c", SHARE_AND_LOAD, checkpoint, data, tmp_path / "out", SAMPLE]
-        done = subprocess.run(command, env=os.environ | hub_settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
-    local, shared, local_adapter, shared_adapter = json.loads(done.stdout.splitlines()[-1])
+    local, shared, local_adapter, shared_adapter = run_against(
+        hub(repos), SHARE_AND_LOAD, checkpoint, data, tmp_path / "out", SAMPLE, home=tmp_path / "home"
+    )
     assert local == shared != local_adapter == shared_adapter
 
     cards = {name: ModelCard(files["README.md"].decode()) for name, files in repos.items() if files}
     assert cards["someone/adapter"].data.base_model == "someone/whole"
     assert 'pipeline("video-qa", model="someone/whole")' in cards["someone/whole"].text
     assert all(str(tmp_path.parent) not in card.content for card in cards.values())
-    assert not [name for files in repos.values() for name in files if name.endswith((".py", ".bin", ".pt"))]
+    code = {name for files in repos.values() for name in files if name.endswith((".py", ".bin", ".pt"))}
+    assert code == {"videoscaffold_classes.py"}
+
+
+def test_tags_and_shards_are_uploaded_and_an_unknown_keyword_makes_no_repository(checkpoint, tmp_path):
+    repos = defaultdict(dict)
+    error, is_same = run_against(hub(repos), SHARE_WITH_KEYWORDS, checkpoint, home=tmp_path)
+    assert ("'tgas'" in error, "someone/mistyped" in repos, is_same) == (True, False, True)
+    files = repos["someone/sharded"]
+    assert "pets" in ModelCard(files["README.md"].decode()).data.tags
+    assert len([name for name in files if name.endswith(".safetensors")]) > 1
+
+
+def test_a_private_stock_backbone_is_loaded_by_its_token_revision_and_cache(tiny_stock, tiny_siglip, data, tmp_path):
+    repos = defaultdict(dict, {"someone/stock": {file.name: file.read_bytes() for file in Path(tiny_stock).iterdir()}})
+    arguments, home = (tiny_siglip, tmp_path / "cache", data, tmp_path / "out"), tmp_path / "home"
+    assert run_against(hub(repos, "hf_own", "v2"), LOAD_PRIVATE, *arguments, home=home) == "smolvlm"
+    assert (tmp_path / "out" / "adapter_model.safetensors").exists()
+    assert list(tmp_path.glob("cache/models--someone--stock/snapshots/*/tokenizer.json"))
+    assert not list(home.rglob("models--someone--stock"))

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import TINY_QFORMER, scenes, write_video
+from support import TINY_QFORMER, pictures_of, scenes, write_video
 from torch.testing import assert_close
 from transformers import BitsAndBytesConfig, Trainer, TrainingArguments, pipeline
 
@@ -107,17 +107,19 @@ def test_the_collator_works_with_plain_trainer(load, processor, data, tmp_path):
     assert trainer.state.log_history[-2]["loss"] < trainer.state.log_history[0]["loss"]
 
 
-def test_training_the_predictors_keeps_the_cuts(load):
+def test_training_the_predictors_keeps_the_cuts(load, processor):
     model, video = load(), Video(scenes(*[3] * 12))
     optimiser, losses = torch.optim.Adam(model.model.segmenter.parameters(), 3e-3), []
     for _ in range(60):
         optimiser.zero_grad()
-        losses.append(torch.cat(model.model.watch(video).prediction_losses).mean())
+        losses.append(torch.cat(pictures_of(model, processor, video).prediction_losses).mean())
         losses[-1].backward()
         optimiser.step()
     assert losses[-1] < losses[0]
     for frames in (scenes(*[3] * 12), scenes(*[3] * 12, seed=5)):
-        assert [event.start_seconds for event in model.model.watch(Video(frames)).events[0]] == list(range(0, 33, 3))
+        assert [event.start_seconds for event in pictures_of(model, processor, Video(frames)).events[0]] == list(
+            range(0, 33, 3)
+        )
 
 
 def test_a_second_epoch_decodes_and_encodes_nothing(load, processor, data, tmp_path, monkeypatch):
