@@ -11,6 +11,7 @@ OUTER_SCENE = (
     r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
 )
 MINUTES = r"\bmin|分|мин|분"  # and the same in the other languages of the examples
+NO_TIME = r"\bthe \d{1,3}0s\b|\b\d{1,6}m\b"  # decades and metres
 TOLD_TIME = (
     r"(?i)\d|\b(?:o.clock|noon|midnight|tomorrow|yesterday|tonight|\w{3,6}day|next \w+|(?:at|in) (?:"
     + "|".join(word for word in NUMBER_WORDS if word not in ("a", "an"))

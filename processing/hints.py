@@ -177,7 +177,7 @@ def _asking_part(stem: str) -> str:
 
 def _window_in(text: str) -> Window | None:
     """By English wording, or else by the bare numbers, which are seconds."""
-    numbers = re.findall(CLOCK, text) or re.findall(r"(?<![\d.])\d{1,6}(?!\d)", text)
+    numbers = re.findall(CLOCK, text) or re.findall(r"(?<![\d.])\d{1,6}(?!\d)", re.sub(english.NO_TIME, "", text))
     in_minutes = re.search(english.MINUTES, text) and not re.search(CLOCK, text)
     bare = Window.over([to_seconds(number) * (60 if in_minutes else 1) for number in numbers]) if numbers else None
     return english.window_in(text) or bare
