@@ -11,8 +11,8 @@ from pathlib import Path
 from videoscaffold.processing import Video
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
 from videoscaffold.processing.media.live import is_endless
+from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.questions import Question
-from videoscaffold.processing.subtitles import read_subtitles
 from videoscaffold.processing.times import window_between
 
 from ..exporting import check_target
