@@ -36,7 +36,7 @@ def test_two_interleaved_streams_do_not_mix(qa):
     for stream, frames in zip(streams, videos, strict=True):
         alone = pushed(qa, frames)
         assert_same_memory(stream, alone)
-        assert stream.ask("Who?") == alone.ask("Who?")
+        assert stream.ask("Who?", follow_up=False) == alone.ask("Who?")
 
 
 def test_asking_while_another_thread_pushes(qa):
@@ -109,10 +109,8 @@ def test_subtitles_are_recalled_by_word_and_never_from_the_future(qa, prompts, t
     stream = qa.watch(scenes(100), subtitles=tmp_path / "a.srt")
 
     assert len(stream.ask("What is the password?")["evidence"]) > 12
-    assert stream.ask("Whose password is swordfish?")["evidence"] == [
-        {"start": 70, "end": 72},
-        {"start": 71, "end": 72},
-    ]
+    assert stream.ask("Whose password is swordfish?")["evidence"] == [{"start": 70, "end": 72}]
+    assert frame_times(prompts[-1]) == [71]
     assert "[1:10] The password is swordfish" in prompts[-1]
     assert "pike" not in prompts[-1]
     assert "weather" not in prompts[-1]
@@ -191,7 +189,7 @@ def test_a_finished_stream_answers_as_a_watched_video_and_can_go_on(qa, tmp_path
     stream.finish(video)
     stream.finish()
     assert (stream.seconds, stream.memory.pictures.is_live, stream.memory.file) == (30.5, False, watched.memory.file)
-    assert stream.ask("Who?") == watched.ask("Who?")
+    assert stream.ask("Who?", follow_up=False) == watched.ask("Who?")
     stream.push(scenes(1)[0], 40)
     assert (stream.seconds, stream.memory.pictures.is_live) == (41, True)
 

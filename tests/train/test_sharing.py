@@ -53,7 +53,8 @@ from videoscaffold.cli import main
 siglip, cache, data, output = sys.argv[1:]
 settings = {"event_encoder": siglip, "cache_dir": cache}
 qa = pipeline("video-qa", model="someone/stock", token="hf_own", revision="v2", model_kwargs=dict(settings))
-words = ["--model", "someone/stock", "--model_revision", "v2", "--settings", json.dumps({**settings, "token": "hf_own"})]
+settings["token"] = "hf_own"
+words = ["--model", "someone/stock", "--model_revision", "v2", "--settings", json.dumps(settings)]
 main(["train", *words, "--max_steps", "1", "--data", data, "--output_dir", output, "--cache_videos", "false"])
 print(json.dumps(qa.processor.family))
 """
