@@ -11,6 +11,7 @@ OUTER_SCENE = (
     r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
 )
 MINUTES = r"\bmin|分|мин|분"  # and the same in the other languages of the examples
+NO_TIME = r"\bthe \d{1,3}0s\b|\b\d{1,6}m\b"  # decades and metres
 TOLD_TIME = (
     r"(?i)\d|\b(?:o.clock|noon|midnight|tomorrow|yesterday|tonight|\w{3,6}day|next \w+|(?:at|in) (?:"
     + "|".join(word for word in NUMBER_WORDS if word not in ("a", "an"))
@@ -38,7 +39,7 @@ def window_in(text: str) -> Window | None:
         start, end = sorted((to_seconds(first), to_seconds(last)))
         return Window(start, end if end > start else start + 1)
     if edge := re.search(
-        rf"(\w+ the )?\b(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text
+        rf"\b(after the |before the )?(first|opening|last|past|final) ({LENGTH}|minute\b(?![ -]\w+ing)|hour\b)", text
     ):
         seconds = UNIT_SECONDS[edge[3][0]] if edge[3].isalpha() else to_seconds(edge[3])
         if edge[2] in ("first", "opening"):
