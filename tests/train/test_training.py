@@ -131,7 +131,7 @@ def test_a_second_epoch_decodes_and_encodes_nothing(load, processor, data, tmp_p
     first = model(**collator(rows)).logits
     assert len(set(calls)) == 3
     calls.clear()
-    monkeypatch.setattr(Video, "_decoded", None)
+    monkeypatch.setattr(Video, "decoded", None)
     assert torch.equal(model(**collator(rows)).logits, first)
     assert not calls
 
