@@ -10,8 +10,9 @@ from videoscaffold.identity import model_settings
 from videoscaffold.modeling_videoscaffold.batching import evenly
 from videoscaffold.modeling_videoscaffold.events.pixels import from_pixels, shrink
 from videoscaffold.modeling_videoscaffold.memory.tracks.subtitles import asides
-from videoscaffold.modeling_videoscaffold.prompt import Still, labelled, quoted
+from videoscaffold.modeling_videoscaffold.prompt import Still, quoted, with_times
 from videoscaffold.processing.media.subtitles import read_subtitles
+from videoscaffold.processing.messages import Chat
 from videoscaffold.processing.questions import Question
 
 from .items import Item
@@ -88,26 +89,30 @@ class _Sampling:
             raise ValueError(f"The video has no frame from {item.start_seconds:g} s to {item.end_seconds:g} s.")
         return chosen
 
+    def _chat(self, item: Item, question: Question, frames: Sequence[tuple[Still, float]]) -> Chat:
+        shown, heard = [], ""
+        if self.playback:
+            stills, seconds = zip(*frames, strict=True)
+            shown = with_times(stills, seconds, min(item.end_seconds, self.playback.video.end_seconds))
+            lines = read_subtitles(item.subtitles) if item.subtitles else []
+            lines = [
+                line
+                for line in lines
+                if line.start_seconds < item.end_seconds and line.end_seconds > item.start_seconds
+            ]
+            heard = quoted(asides(lines, seconds))
+        return chat_of(shown, Conversation.of(item.history).turns, heard + question.prompt)
+
     @torch.no_grad()
     def answer(self, item: Item) -> Prediction:
         if item.kind == "cuts":
             return []
-        question, shown, heard = Question.parse(item.wording, item.offered), [], ""
-        if self.playback:
-            stills, seconds = zip(*self._look(self.playback, item), strict=True)
-            shown = labelled(stills, seconds, min(item.end_seconds, self.playback.video.end_seconds))
-            lines = read_subtitles(item.subtitles) if item.subtitles else []
-            heard = quoted(
-                asides(
-                    [
-                        line
-                        for line in lines
-                        if line.start_seconds < item.end_seconds and line.end_seconds > item.start_seconds
-                    ],
-                    seconds,
-                )
-            )
-        chat = chat_of(shown, Conversation.of(item.history).turns, heard + question.prompt)
+        question, frames = (
+            Question.parse(item.wording, item.offered),
+            self._look(self.playback, item) if self.playback else [],
+        )
+        while (share := self.reader.room_for(chat := self._chat(item, question, frames))) < 1 and len(frames) > 1:
+            frames = evenly(frames, max(1, int(share * len(frames))))
         if question.options and not self.baseline.generate:
             return question.options[self.reader.choose(chat, question.bare_options)]
         return self.reader.write([chat], max_new_tokens=MAX_TOKENS[item.kind], do_sample=False)[0]

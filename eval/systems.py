@@ -85,5 +85,9 @@ class _Watching:
                 [span["start"], span["end"]] for span in stream.locate(item.question, top_k=max(RANKS), start=start)
             ]
         stream.set_subtitles(item.subtitles)
-        options: dict[str, Any] = {"choose": not self.generate, "max_new_tokens": MAX_TOKENS[item.kind], "do_sample": False}
+        options: dict[str, Any] = {
+            "choose": not self.generate,
+            "max_new_tokens": MAX_TOKENS[item.kind],
+            "do_sample": False,
+        }
         return stream.ask(item.wording, item.offered, start=start, history=item.history, **options)["answer"]

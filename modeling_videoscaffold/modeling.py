@@ -71,7 +71,9 @@ class VideoScaffoldPreTrainedModel(Installed, PreTrainedModel):
 class VideoScaffoldWatcher(VideoScaffoldPreTrainedModel):
     """The part that makes and searches a memory, which is all that is needed where a server reads the evidence."""
 
-    def __init__(self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None, backbone: PreTrainedModel | None = None) -> None:
+    def __init__(
+        self, config: VideoScaffoldConfig, siglip: SiglipModel | None = None, backbone: PreTrainedModel | None = None
+    ) -> None:
         super().__init__(config)
         config.check()
         self.backbone: Any = backbone  # first, since a saved optimiser knows the weights by their order

@@ -38,7 +38,7 @@ def picture(what: Still | Shown) -> Part:
     return {"type": "image", "image": what}
 
 
-def labelled(pictures: Sequence[Still | Shown], seconds: Sequence[float], end_seconds: float) -> list[str | Part]:
+def with_times(pictures: Sequence[Still | Shown], seconds: Sequence[float], end_seconds: float) -> list[str | Part]:
     """Pictures with their times. The words are those on which the default backbone learnt video."""
     count, length = num2words(len(pictures)), timedelta(seconds=int(end_seconds))
     parts: list[str | Part] = [
@@ -71,7 +71,7 @@ def _frames(evidence: Evidence, has_labels: bool) -> list[str | Part]:
     if not has_labels or evidence.form == "summary":
         return [picture(Shown(evidence, None)), "\n\n" * has_labels]
     shown = [Shown(evidence, index) for index in range(len(seconds))]
-    return labelled(shown, seconds, evidence.memory.pictures.end_seconds)
+    return with_times(shown, seconds, evidence.memory.pictures.end_seconds)
 
 
 def _notes(evidence: Evidence) -> str:
@@ -146,7 +146,7 @@ def _with_fewer_words(evidence: Evidence) -> Evidence:
     return replace(evidence, clues=[clue for clue in evidence.clues if clue not in dropped]) if dropped else evidence
 
 
-def shortened(chat: Chat, share: float) -> Chat | None:
+def shortened(chat: Chat, share: float, is_for_pictures: bool = False) -> Chat | None:
     """The chat without what it misses least, for a reader that takes only `share` of it. None if nothing can go."""
 
     def changed(change: Callable[[Evidence], Evidence]) -> Chat | None:
@@ -156,6 +156,6 @@ def shortened(chat: Chat, share: float) -> Chat | None:
         ]
         return new if evidence_in(new) != evidence_in(chat) else None
 
-    shorter = changed(lambda evidence: _with_fewer_frames(evidence, share, 2))
+    shorter = changed(lambda evidence: _with_fewer_frames(evidence, share, 1 if is_for_pictures else 2))
     shorter = shorter or _without_oldest_turn(chat) or changed(_with_fewer_words)
     return shorter or changed(lambda evidence: _with_fewer_frames(evidence, share, 1))

@@ -18,7 +18,7 @@ from .events.timed import Moment
 from .memory.archive import through
 from .memory.matching import FrameCounts
 from .memory.video import VideoMemory
-from .prompt import Still, build_chat, labelled, shortened
+from .prompt import Still, build_chat, shortened, with_times
 from .retrieval.evidence import Evidence
 
 MAX_NEW_TOKENS = 256  # of an answer, unless the caller says otherwise: a long paragraph
@@ -30,7 +30,7 @@ REMARKS = "remarks"  # in an archive
 
 
 class TooMuchError(ValueError):
-    """The reader refused a chat for its size, and `fit` now makes a smaller one."""
+    """The reader refused a chat for its size, and may take one with half of the frames."""
 
 
 class Reader(ABC):
@@ -69,13 +69,14 @@ class Reader(ABC):
         return self
 
     def counts(self, like: Moment) -> FrameCounts:
+        """A sixth and a third of an overview, as the best counts for the default backbone are."""
         most, config = self.config.overview_frames or self.affordable_frames(like), self.config
         return FrameCounts(config.recall_frames or max(2, most // 6), config.clip_frames or max(4, most // 3), most)
 
     def fit(self, chat: Chat, answer_tokens: int = 0) -> tuple[Chat, Chat]:
         """A chat with evidence, cut to what can be read, and the same as it is built."""
         while (share := self.room_for(built := build_chat(chat, self.has_labels), answer_tokens)) < 1:
-            if not (shorter := shortened(chat, share)):
+            if not (shorter := shortened(chat, share, is_for_pictures=not self.is_local)):
                 raise ValueError(
                     f"The question is too long: with one frame, the language model takes {share:.0%} of it."
                 )
@@ -115,7 +116,7 @@ class Reader(ABC):
 
         def gain(chats: list[Chat]) -> list[Tensor]:
             blank = self.learnt.setdefault("blank", Still(torch.full((3, 256, 256), 128, dtype=torch.uint8)))
-            control = said("user", *labelled([blank], [moment.start_seconds], moment.end_seconds), question)
+            control = said("user", *with_times([blank], [moment.start_seconds], moment.end_seconds), question)
             seen = self.weigh(chats[0], ["Yes", "No"]).softmax(0)[0]
             return [seen - self.weigh([control], ["Yes", "No"]).softmax(0)[0] if seen > SEEN_GAIN else seen]
 

@@ -68,6 +68,7 @@ def splice(
     if len(input_ids) != len(batch.rows):
         raise ValueError(f"input_ids has {len(input_ids)} prompts, and pixel_values_videos {len(batch.rows)}.")
     watcher, reader = model.watcher(batch.processor), model.reader(batch.processor)
+    reader.is_training = not for_generation
     is_real = torch.ones_like(input_ids).bool() if mask is None else mask.bool()
     watched: dict[int, VideoMemory] = {}
 

@@ -19,6 +19,7 @@ TOLD_TIME = (
 )
 WRITTEN_TIME = "a sign or a page with a time or a date written on it"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"
+INSTRUCTING = r"^(?:please )?(?:describe|summari[sz]e|list|write|explain|cover|give|tell|is|are|does|do)\b"
 HEADINGS = r"^question ?:|\b(?:options|choices) ?:$"
 JOINING = r"\bor$"
 STOP_WORDS = frozenset(

@@ -41,9 +41,9 @@ WORDINGS = Path(__file__).with_name("wordings.txt")
 
 LAYERS = (0, 3, 6)  # of the encoder; its later ones know more of the topic, and less of the grammar
 MAX_TOKENS = 64  # no example is longer
-WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE = 128, 12, 32, 0.3, 4e-3  # chosen on a held-out quarter of the examples
+WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE = 128, 16, 32, 0.3, 4e-3  # chosen on a held-out quarter of the examples
 LIKELY = 0.5  # a hint that is less likely than not is dropped
-SURE = 0.8  # below this, a hint only puts its evidence ahead of the plain question's
+SURE = 0.7  # below this, a hint only puts its evidence ahead of the plain question's
 
 _FITTING = threading.Lock()
 

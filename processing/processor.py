@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -28,7 +29,7 @@ from .media.stills import read_picture
 from .media.subtitles import read_subtitles
 from .media.video import Video, source_key
 from .messages import Chat, Message, Part, group_media, parts_of, said, source_of, text_of, without_media
-from .questions import Question
+from .questions import LETTERS, Question
 from .stock import TOKENIZER_LOCK, PictureProcessor, derived_settings, stored_settings
 from .times import window_between
 
@@ -62,12 +63,19 @@ class VideoBatch:
         return f"VideoBatch({len(self.rows)} prompts)"
 
 
-def _as_prompted(message: Message) -> Message:
-    """Typed options get the one form in which the model is trained and asked."""
-    question = Question.parse(text) if message["role"] == "user" and (text := text_of(message)).strip() else None
-    if not (question and question.options):
-        return message
-    return said("user", *(part for part in parts_of(message) if part["type"] != "text"), question.prompt)
+def _as_prompted(chat: Chat) -> Iterator[Message]:
+    """Typed options get the one form in which the model is trained and asked, and an answer's label follows suit."""
+    letters: dict[str, str] = {}
+    for message in chat:
+        text = text_of(message)
+        question = Question.parse(text) if message["role"] == "user" and text.strip() else Question("")
+        if question.options:
+            message = said("user", *(part for part in parts_of(message) if part["type"] != "text"), question.prompt)
+        elif (label := re.match(r"\s*\(?(\w+)(?=[.):]|\s*$)", text)) and label[1] in letters:
+            message = said(message["role"], text.replace(label[1], letters[label[1]], 1))
+        pairs = zip(question.labels, LETTERS, strict=False)
+        letters = {label: letter for label, letter in pairs if label not in question.options}
+        yield message
 
 
 def _has_video(chat: Chat) -> bool:
@@ -231,7 +239,7 @@ class VideoScaffoldProcessor(remote.Installed, ProcessorMixin):
         A video's part may have "start", "end" and "subtitles".
         """
         chats, is_batch = self._normalize_conversations(conversation)
-        chats = [list(map(_as_prompted, chat)) if _has_video(chat) else chat for chat in chats]
+        chats = [list(_as_prompted(chat)) if _has_video(chat) else chat for chat in chats]
         kwargs = {**(processor_kwargs or {}), **kwargs, "chat_template": self._resolve_chat_template(chat_template)}
         fps = kwargs.pop("fps", self.fps)
         if not tokenize:

@@ -112,7 +112,8 @@ def _typed(text: str) -> Question | None:
                 break
             marks.append(mark)
         lead = text[: marks[0].start()].strip() if marks else ""
-        is_choice = series is _LABELS[0] or lead.endswith("?") or re.search(english.CHOOSING, lead.lower())
+        is_capital = series is _LABELS[0] and not re.search(english.INSTRUCTING, lead.lower())
+        is_choice = is_capital or lead.endswith("?") or re.search(english.CHOOSING, lead.lower())
         if is_choice and (question := _listed(text, marks, tuple(series[: len(marks)]))):
             return question
     bullets = list(re.finditer(r"(?m)^[-*•] ", text))

@@ -22,7 +22,7 @@ from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, G
 from videoscaffold.modeling_videoscaffold.reader import REMARKS
 from videoscaffold.processing import Video, VideoScaffoldProcessor
 
-SHAPING_SETTINGS = (
+KEYED_SETTINGS = (
     "glimpse_size",
     "glimpse_layers",
     "prediction_space",
@@ -102,7 +102,7 @@ class VideoCache:
             weights.requires_grad for weights in inner.wrapper.vision_weights
         )
         frozen = weights_digest(w for w in (*inner.event_encoder.parameters(), *own) if not w.requires_grad)
-        settings = [getattr(self.config, name) for name in SHAPING_SETTINGS]
+        settings = [getattr(self.config, name) for name in KEYED_SETTINGS]
         configs = [part.to_json_string() for part in (inner.backbone.config, inner.event_encoder.siglip.config)]
         prompting = processor and [processor.picture_settings, processor.chat_template]
         self.key = digest([versions(), settings, configs, prompting, mixed_precision, frozen])

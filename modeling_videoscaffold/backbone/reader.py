@@ -27,6 +27,7 @@ from ..reader import MAX_NEW_TOKENS, Reader
 # An overview's most tokens and most frames. On two cores, these take as long as people will wait for one answer.
 CPU_BUDGET, ACCELERATOR_BUDGET = (2048, 12), (12288, 24)
 MIN_OVERVIEW_FRAMES = 4  # fewer are no overview, whatever they cost
+ANSWER_PART = 8  # a small context keeps only an eighth free for the answer
 FRAMES_SHARE = 3 / 4  # of the context, at most; the rest is for the words
 
 
@@ -42,6 +43,8 @@ class Tokenised(NamedTuple):
 
 
 class BackboneReader(Reader):
+    is_training = False  # also while a trainer evaluates
+
     def __init__(self, sight: Sight) -> None:
         self.sight, self.config, self.processor, self.wrapper = sight, sight.config, sight.processor, sight.wrapper
         self.has_labels, self.learnt = self.wrapper.is_hooked, self.wrapper.learnt
@@ -81,7 +84,7 @@ class BackboneReader(Reader):
         for picture in pictures_in(chat):
             is_all = isinstance(picture, Shown) and picture.place is None and self.config.form != "summary"
             length += self._frame_length(self._size(picture)) * (len(picture.evidence.shown_seconds) if is_all else 1)  # type: ignore[union-attr]
-        return (self.context - max(answer_tokens, min(MAX_NEW_TOKENS, self.context // 8))) / length
+        return (self.context - max(answer_tokens, min(MAX_NEW_TOKENS, self.context // ANSWER_PART))) / length
 
     def tokenised(self, chat: Chat, is_open: bool = False) -> Tokenised:
         """Ready for an answer, or with `is_open` for its last message to go on."""
@@ -160,7 +163,7 @@ class BackboneReader(Reader):
     @contextmanager
     def _as_before_training(self) -> Iterator[None]:
         """A second look during training is taken without dropout and LoRA, so that it can be kept for later epochs."""
-        modules = list(self.wrapper.owner.modules()) if self.wrapper.owner.training else []
+        modules = list(self.wrapper.owner.modules()) if self.wrapper.owner.training or self.is_training else []
         states = [
             {name: vars(m)[name] for name in ("training", "_disable_adapters") if name in vars(m)} for m in modules
         ]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 NEWEST_KEPT = 4  # so that a question about now can always be answered
 FOLD_TO = 0.96  # of the limit, so that the work of ranking is shared among many frames
+DROPPED_PART = 4  # of a ranking, only the lowest quarter is dropped before it is made anew
+NEIGHBOURS = 4  # a moment is common if this many others resemble it
 REFERENCES = 512  # moments against which rarity is judged, which keeps the work linear
 OWN_SECONDS = 15.0  # frames this close in time do not make each other common
 ALIKE = 0.15  # within this cosine distance, a moment stands in for the next one
@@ -33,7 +35,7 @@ def fold(track: PictureTrack, limit_bytes: float) -> None:
         change = torch.cat([torch.ones(1), 1 - (embeddings[1:] * embeddings[:-1]).sum(-1)]).clamp(min=0)
         excess, dropped = track.stored_bytes - FOLD_TO * limit_bytes, set[int]()
         ranking = _worth(track.moments, embeddings, change)[:-NEWEST_KEPT].argsort(stable=True).tolist()
-        for index in ranking[: max(1, len(ranking) // 4)]:
+        for index in ranking[: max(1, len(ranking) // DROPPED_PART)]:
             if excess > 0 and not {index - 1, index + 1} & dropped:  # a neighbour's loss changes its worth
                 dropped.add(index)
                 excess -= track.moments[index].size_bytes
@@ -50,7 +52,7 @@ def _worth(moments: Sequence[Moment], embeddings: Tensor, change: Tensor) -> Ten
     similarity = (embeddings @ embeddings[references].T).masked_fill_(
         (starts[:, None] - starts[references]).abs() < OWN_SECONDS, 0
     )
-    rarity = 1 - similarity.topk(min(4, len(references))).values.mean(-1)
+    rarity = 1 - similarity.topk(min(NEIGHBOURS, len(references))).values.mean(-1)
     return (
         (change + COVERAGE_VALUE * lengths)
         * (rarity + COMMON_VALUE)

@@ -82,6 +82,11 @@ class Search:
     def moments(self) -> Sequence[Moment]:
         return self.view.moments
 
+    @property
+    def is_clip(self) -> bool:
+        """So short that evenly spaced frames leave out at most every other one."""
+        return len(self.moments) <= 2 * self.counts.clip + 1
+
     def score(self, texts: Sequence[str]) -> Tensor:
         """The better of a moment's picture, tempered by its event's summary, and its regions: (moments, rows)."""
         moments, events, queries = self.moments, self.tree[0], self.embed(texts).T

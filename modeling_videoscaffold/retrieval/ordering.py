@@ -1,5 +1,6 @@
 """Evidence for questions about order and counts. The words give a direction; where things are seen gives the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -73,6 +74,14 @@ class Timeline:
         """The first (-1) or last (1) sighting of any option, or else of what the whole question describes."""
         matches = list(chain(*self.offered)) if self.clear_options > 1 else self.sightings(self.search.scores)
         return self._frames(max(matches, key=lambda match: direction * match.peak)) if matches else []
+
+    def option_shown(self, clues: Sequence[Clue]) -> str | None:
+        """The one option that stands out in these frames, if it is not just one of several things seen there."""
+        if self.clear_options < 2:
+            return None
+        rows = [index_at(self.search.moments, clue.frame_seconds or 0) for clue in clues]
+        (best, second), (index, _) = self.option_scores[rows].mean(0).topk(2)
+        return self.search.question.bare_options[int(index)] if best - second >= self.search.margin else None
 
     def check_remembered(self, seam_seconds: float, direction: int) -> None:
         """Raises if a whole scene just before (-1) or after (1) that time is gone: the next would pass for it."""

@@ -14,9 +14,9 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 MIN_WEIGHTS = 2**18  # smaller layers gain nothing
 MAX_PACKED_WEIGHTS = 1.5e9  # a packed copy takes as much memory again, so a larger language model gets none
-MIN_QUERIES = 32
+MIN_QUERIES = 32  # for fewer, blocks cost more than they save
 BLOCK_SCORES = 2**20  # attention scores that are held at once; more fall out of the cache
-ROTATION_SIZE = 64
+ROTATION_SIZE = 64  # it divides the towers' widths, and costs a small part of the product
 
 Multiply = Callable[[Tensor, Tensor | None], Tensor]  # of inputs and a bias
 

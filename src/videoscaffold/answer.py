@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 import torch
 from transformers import NoRepeatNGramLogitsProcessor
 
-from videoscaffold.modeling_videoscaffold.prompt import evidence_in
+from videoscaffold.modeling_videoscaffold.prompt import evidence_in, shortened
 from videoscaffold.modeling_videoscaffold.reader import Reader, TooMuchError
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Evidence, Turn
 from videoscaffold.processing.messages import Chat, Part, said
@@ -70,8 +70,9 @@ def answer(
                     "".join(f"{label}. " for label in question.labels[choice:][:1]) + question.options[choice]
                 )
             break
-        except TooMuchError:  # the reader now knows its limit
-            continue
+        except TooMuchError:
+            if reader.room_for(built) >= 1:  # it does not know its limit
+                chat = shortened(chat, 1 / 2, is_for_pictures=True) or chat
     else:
         reply["answer"] = str(evidence.answer)
     if streamer is not None and not is_written:  # as `generate` would feed it: a prompt, the tokens, the end

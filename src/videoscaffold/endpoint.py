@@ -23,7 +23,7 @@ from videoscaffold.processing.messages import Chat, Message, text_of
 from videoscaffold.processing.replies import parse_choice
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-TIMEOUT_SECONDS = 300.0  # a local server on a CPU takes minutes over a dozen frames
+REPLY_TIMEOUT_SECONDS = 300.0  # a local server on a CPU takes minutes over a dozen frames
 RETRIES = 4  # with the client's back-off, about eight seconds, or as long as the server asks
 MOST_FRAMES = 12  # of an overview; a server does not tell what a frame costs
 UNLISTED_LOGPROB = -20.0  # of a word that the server does not list
@@ -75,7 +75,7 @@ class Endpoint(Reader):
             raise ValueError("A server reads frames, so it needs recall=True and an interface that shows them.")
         self.config, self.processor, self.learnt = config, processor, {}
         self.name, self._model, self._most_pictures, self._refused = describe(address), model, 10**6, set[str]()
-        key, timeout = os.environ.get(KEY_VARIABLE, "").strip() or "none", timeout_seconds or TIMEOUT_SECONDS
+        key, timeout = os.environ.get(KEY_VARIABLE, "").strip() or "none", timeout_seconds or REPLY_TIMEOUT_SECONDS
         self._client = openai.OpenAI(base_url=address, api_key=key, timeout=timeout, max_retries=RETRIES)
 
     @contextmanager
@@ -125,8 +125,9 @@ class Endpoint(Reader):
             if count < 2 or not is_size or isinstance(error, openai.RateLimitError):
                 raise
             stated = re.search(r"(?i)(?:most|than|to|of|only) (\d+) image", str(error))
-            self._most_pictures = int(stated[1]) if stated and 0 < int(stated[1]) < count else count // 2
-            raise TooMuchError from None
+            if stated and 0 < int(stated[1]) < count:  # other refusals may be due to this question alone
+                self._most_pictures = int(stated[1])
+            raise TooMuchError(f"{self.name} does not take a prompt with {count} pictures.") from None
 
     def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[str]:
         streamer, is_sampled = generate_kwargs.pop("streamer", None), generate_kwargs.pop("do_sample", False)

@@ -12,7 +12,8 @@ import torch
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
-from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer, forgotten_in
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
+from videoscaffold.modeling_videoscaffold.retrieval.intents import forgotten_in
 from videoscaffold.processing import Video
 from videoscaffold.processing.hints import hint_for
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS

@@ -123,6 +123,18 @@ def test_what_a_server_refuses_is_not_sent_again(server, served):
     assert [request["max_completion_tokens"] for request in server.requests] == [256]
 
 
+def test_one_picture_at_a_time_loses_no_words_and_a_full_context_is_not_remembered(server, served, tmp_path):
+    (tmp_path / "a.vtt").write_text("WEBVTT\n\n00:01.000 --> 00:02.000\nswordfish\n")
+    stream = served.watch(scenes(4), subtitles=tmp_path / "a.vtt")
+    for cause, count in (("The context is full", 4), ("At most 1 image(s)", 1)):
+        server.reply = lambda request, cause=cause: refusal(400, cause) if pictures_of(request)[1:] else completion("A")
+        stream.ask("What is said?", history=[("Hello", "Hi")])
+        assert all(word in json.dumps(server.requests[-1]) for word in ("swordfish", "Hello"))
+        server.reply = lambda request: completion("A")
+        served(scenes(4), "Describe the video.")
+        assert len(pictures_of(server.requests[-1])) == count
+
+
 def test_a_rate_limit_is_waited_out(server, served):
     server.reply = lambda request: refusal(429, "Slow down") if len(server.requests) < 3 else completion("A cat.")
     assert served(scenes(2), "Who?")["answer"] == "A cat."

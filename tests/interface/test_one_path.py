@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import encode, scenes, write_video
 
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.processing.messages import said
 from videoscaffold.processing.questions import Question
 from videoscaffold.train import VideoCache, VideoCollator
@@ -82,3 +83,29 @@ def test_an_option_is_chosen_where_its_letter_is_trained(qa, folder):
     trained, _ = last_prompt(qa, lambda: qa.model(**VideoCollator(qa.processor)([{**row, "answer": "a dog"}])))
     assert trained[: len(served)] == served
     assert qa.processor.decode(trained[len(served)]) == " B"
+
+
+def test_a_when_that_is_not_found_is_still_trained_with_frames(qa, folder, monkeypatch):
+    monkeypatch.setattr(Gatherer, "locate", lambda *_: ([], None))
+    row = {**CASES["when"], "video": str(folder / "a.mp4"), "answer": "From 0:06 to 0:11."}
+    assert qa(row) == {"answer": "I did not find that in the video.", "evidence": []}
+    assert len(last_prompt(qa, lambda: qa.model(**VideoCollator(qa.processor)([row])))[1])
+
+
+def test_an_answer_s_label_follows_its_options_into_the_prompt(qa, folder):
+    messages = [said("user", "Which is it? 1) cat 2) dog"), said("assistant", "2) dog")]
+    batch = VideoCollator(qa.processor)([{"video": str(folder / "a.mp4"), "messages": messages}])
+    assert "B. dog\nAnswer with the letter.<end_of_utterance>\nAssistant: B) dog" in qa.processor.decode(
+        batch["input_ids"][0]
+    )
+
+
+def test_a_subtitle_never_points_at_a_frame_outside_the_window(qa, folder):
+    reply = qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "a.vtt", end=20)
+    _, features = last_prompt(
+        qa, lambda: qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "a.vtt", end=20)
+    )
+    assert reply["evidence"][0] == {"start": 19, "end": 21}
+    torch.testing.assert_close(
+        features, last_prompt(qa, lambda: qa(folder / "a.mp4", "Who is there?", start=19, end=20))[1]
+    )

@@ -12,7 +12,7 @@ from torch import Tensor
 from videoscaffold.processing.english import STOP_WORDS
 from videoscaffold.processing.media.subtitles import Line
 
-from ...events.timed import OBJECT_BYTES
+from ...events.timed import OBJECT_BYTES, Moment, index_at
 from ..matching import POSSIBLE_SCORE, Search
 from ..track import Clue, Packed, Track
 
@@ -56,6 +56,16 @@ def asides(lines: Sequence[Line], seconds: Sequence[float]) -> list[Clue]:
     return [_clue(line, is_aside=True) for line in sorted(near, key=distance)]
 
 
+def _frame_of(line: Line, moments: Sequence[Moment]) -> float | None:
+    """The time of the frame in view that is nearest to the line's middle, if it was shown during the line."""
+    moment = moments[index_at(moments, (line.start_seconds + line.end_seconds) / 2)]
+    return (
+        moment.start_seconds
+        if moment.start_seconds < line.end_seconds and moment.end_seconds > line.start_seconds
+        else None
+    )
+
+
 def _clue(line: Line, **fields: Any) -> Clue:
     return Clue(line.start_seconds, line.end_seconds, SubtitleTrack.source, POSSIBLE_SCORE, text=line.text, **fields)
 
@@ -85,7 +95,7 @@ class SubtitleTrack(Track):
             return [_clue(line) for line, _, coverage in ranked(lines, question.stem, None) if coverage == 1]
         heard = ranked(lines, question.stem)[:HEARD_LINES]
         cited = [
-            _clue(line, frame_seconds=(line.start_seconds + line.end_seconds) / 2 if words >= CUE_WORDS else None)
+            _clue(line, frame_seconds=_frame_of(line, search.moments) if words >= CUE_WORDS else None)
             for line, words, coverage in heard[:1]
             if coverage >= CITED_COVERAGE
         ]

@@ -1,0 +1,91 @@
+"""Searches a memory for a question as it stands, without what its wording hints at."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from torch import Tensor
+
+from videoscaffold.processing.hints import Hint
+from videoscaffold.processing.questions import Question
+from videoscaffold.processing.times import Window
+
+from ..batching import evenly
+from ..events.timed import Event, Moment
+from ..memory.archive import through
+from ..memory.matching import CLEAR_SCORE, PICTURE, Search, View, on_their_own
+from ..memory.track import Clue
+from ..memory.video import VideoMemory
+from ..memory.watching import Watcher
+from ..reader import Reader
+from .evidence import Basis, Evidence
+from .locating import locate
+from .ordering import Timeline
+from .overview import overview
+from .windows import within
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Searches one memory, which must not change meanwhile. `reader` takes the second looks."""
+
+    watcher: Watcher
+    reader: Reader
+    memory: VideoMemory
+
+    @cached_property
+    def tree(self) -> list[list[Event]]:
+        return self.watcher.tree(self.memory.pictures)
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        ids = self.reader.processor.query_ids(texts)
+        name, embed = hashlib.sha256(ids.numpy().tobytes()).hexdigest(), self.watcher.encoder.embed_queries
+        return through(self.memory.pictures.archive, "queries", {name: ids}, lambda _: [embed(ids)])[0]
+
+    def search(self, question: Question, window: Window | None) -> Search:
+        moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin
+        view = within(moments, self.tree[0], window or Window())
+        return Search(question, view, self.tree, self._embed, self.reader.counts(moments[-1]), margin)
+
+    def locate(self, text: str, window: Window | None, limit: int) -> tuple[list[Clue], View]:
+        """The spans that show or say `text`, and the stretch that was searched."""
+        search = replace(self.search(Question(text), window), is_exact=True)
+        return locate(self.watcher.encoder, self.reader, self.memory, search, limit), search.view
+
+    def evidence(self, search: Search, hint: Hint, clues: Sequence[Clue], basis: Basis) -> Evidence:
+        events = self.watcher.events_over(search.moments, self.tree[0])
+        return Evidence(self.memory, clues, events, basis, self.watcher.config.form, hint.subject)
+
+    def plain(self, search: Search, hint: Hint) -> Evidence:
+        """What the question points to, or else a look at everything in view."""
+        config, moments, counts = self.watcher.config, search.moments, search.counts
+        is_clip = search.is_clip
+
+        def spread() -> Sequence[Moment]:
+            if is_clip:
+                return evenly(moments, counts.clip)
+            chosen = overview(moments, self.tree, min(counts.overview, len(moments) // 2))
+            return sorted(chosen, key=lambda moment: moment.start_seconds)
+
+        if config.form != "frames" or not config.consolidate:
+            shown = on_their_own(spread() if config.consolidate else moments)
+            whole = Clue(moments[0].start_seconds, moments[-1].end_seconds, PICTURE)
+            return self.evidence(search, hint, [whole, *(c._replace(is_aside=True) for c in shown)], "everything")
+        clues, newest = self.memory.pictures.search(search), moments[-1:] if self.memory.pictures.is_live else ()
+        if not is_clip and (timeline := Timeline(search, hint.subject)).is_contested:
+            return self.evidence(search, hint, merged(clues, timeline.each_option()), "ordered")
+        if clues or is_clip:
+            is_whole = not clues and search.view[1:] == (self.tree[0][0].start_seconds, self.tree[0][-1].end_seconds)
+            shown = merged(clues, on_their_own([*(spread() if is_clip else ()), *newest]))
+            return self.evidence(search, hint, shown, "pointed" if clues else "clip" if is_whole else "timed")
+        best = [moments[int(search.scores.argmax())]] if search.scores.max() >= CLEAR_SCORE else []
+        return self.evidence(search, hint, merged(on_their_own([*best, *spread(), *newest])), "overview")
+
+
+def merged(*lists: Sequence[Clue]) -> list[Clue]:
+    """All the clues in their order, with each frame once."""
+    first: dict[object, Clue] = {}
+    for clue in (clue for clues in lists for clue in clues):
+        first.setdefault(clue if clue.frame_seconds is None else clue.frame_seconds, clue)
+    return list(first.values())
