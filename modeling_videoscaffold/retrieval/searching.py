@@ -46,7 +46,7 @@ class Searcher:
     def search(self, question: Question, window: Window | None) -> Search:
         moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin
         view = within(moments, self.tree[0], window or Window())
-        return Search(question, view, self.tree, self._embed, self.reader.counts(moments[-1]), margin)
+        return Search(question, view, self.tree, self.embed, self.reader.counts(moments[-1]), margin)
 
     def locate(self, text: str, window: Window | None, limit: int) -> tuple[list[Clue], View]:
         """The spans that show or say `text`, and the stretch that was searched."""

@@ -1,7 +1,11 @@
 """The default models, on the sample video: an astronaut, a rocket, a cat and a coffee, five seconds each."""
 
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from support import SAMPLE, chat, encode
+from transformers import pipeline
+
+from videoscaffold.processing import read_frames
 
 pytestmark = pytest.mark.pretrained
 
@@ -59,3 +63,26 @@ def test_when_now_and_at_a_time(stream):
 def test_what_is_only_spoken_can_be_asked(real_qa, tmp_path):
     (tmp_path / "a.vtt").write_text("WEBVTT\n\n00:11.000 --> 00:13.000\nMy cat's name is Biscuit.\n")
     assert "Biscuit" in real_qa(SAMPLE, "What is the cat's name?", subtitles=tmp_path / "a.vtt")["answer"]
+
+
+def test_a_follow_up_needs_no_flag_and_a_new_subject_is_not_dragged(real_qa):
+    stream = real_qa.watch(SAMPLE)
+    stream.ask("Which animal is shown?", max_new_tokens=8)
+    assert stream.ask("What color is it?", max_new_tokens=1)["evidence"] == [{"start": 10, "end": 15}]
+    assert stream.ask("When does it appear?")["answer"] == "From 0:10 to 0:15."
+    assert stream.ask("What is in the cup?", follow_up=True, max_new_tokens=1)["evidence"] == [{"start": 15, "end": 20}]
+    assert stream.ask("Can you tell me when the giraffe appears?")["evidence"] == []
+
+
+def test_a_time_on_a_sign_is_read_and_not_located(real_qa):
+    sign = Image.new("RGB", (640, 360), "white")
+    ImageDraw.Draw(sign).text((120, 100), "SHOP\nOpens at 9:00", "black", ImageFont.load_default(60))
+    frames = [frame.pixels for frame in read_frames(SAMPLE)][:10] + [sign] * 3
+    assert "9" in real_qa(frames, "When does the shop open?", max_new_tokens=24)["answer"]
+
+
+def test_a_backbone_of_another_family_answers_and_judges_by_its_own_scale():
+    stream = pipeline("video-qa", model="HuggingFaceTB/SmolVLM-256M-Instruct").watch(SAMPLE)
+    assert "orange" in stream.ask("What colour is the astronaut's suit?")["answer"].lower()
+    cat = stream.memory.pictures.moments[12]
+    assert [stream.reader.sees(stream.memory, cat, text) for text in ("a cat", "a bus")] == [True, False]

@@ -30,8 +30,9 @@ for name, (stock, own) in stocks.items():
     for weights in model.model.interface.parameters():  # as if trained
         weights.data += 0.02 * torch.randn_like(weights)
     pipeline("video-qa", model=model).save_pretrained(name)
-main(["train", "--model", "smolvlm", "--data", "data.jsonl", "--output_dir", "adapter", "--max_steps", "2", "--cache_videos", "false", "--learning_rate", "0.01"])
-main(["eval", "--model", "smolvlm", "--data", "data.jsonl", "--output_dir", "evaluation"])
+given = "--model smolvlm --data data.jsonl --output_dir"
+main(f"train {given} adapter --max_steps 2 --cache_videos false --learning_rate 0.01".split())
+main(f"eval {given} evaluation".split())
 results = {}
 for name in (*stocks, "adapter"):
     qa = pipeline("video-qa", model=name, max_new_tokens=4)
@@ -39,7 +40,8 @@ for name in (*stocks, "adapter"):
     stream.ask("Who is it?", start=3)
     stream.save(f"{name}.safetensors")
     content = [{"type": "video", "video": "b.mp4"}, {"type": "text", "text": "Who?"}]
-    inputs = qa.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True, tokenize=True, return_dict=True)
+    options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True}
+    inputs = qa.processor.apply_chat_template([{"role": "user", "content": content}], **options)
     results[name] = {"events": stream.events(), "logits": qa.model(**inputs).logits[0, -1, :500].tolist()}
 json.dump(results, open("results.json", "w"))
 """
@@ -52,7 +54,8 @@ def released(tmp_path_factory):
     if archive.returncode:
         pytest.skip("this needs a clone with the project's history")
     folder = tmp_path_factory.mktemp("released")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
     for name in ("processing", "modeling_videoscaffold", "train", "eval"):
         (folder / name).rename(folder / "src" / "videoscaffold" / name)
     return folder

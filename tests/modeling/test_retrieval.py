@@ -10,7 +10,8 @@ from videoscaffold.modeling_videoscaffold.memory.matching import FrameCounts
 from videoscaffold.modeling_videoscaffold.memory.track import Clue
 from videoscaffold.modeling_videoscaffold.memory.video import VideoMemory
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Turn
-from videoscaffold.modeling_videoscaffold.retrieval.gather import NOT_FOUND, Gatherer
+from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
+from videoscaffold.modeling_videoscaffold.retrieval.intents import NOT_FOUND
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.questions import Question
 from videoscaffold.processing.times import Window
@@ -25,7 +26,7 @@ MEANINGS = {
 
 
 class Known(Gatherer):
-    def _embed(self, texts):
+    def embed(self, texts):
         """A text means its last word."""
         return torch.cat([MEANINGS.get(text.split()[-1], AXES[-1]) for text in texts])
 
