@@ -41,8 +41,11 @@ WORDINGS = Path(__file__).with_name("wordings.txt")
 
 LAYERS = (0, 3, 6)  # of the encoder; its later ones know more of the topic, and less of the grammar
 MAX_TOKENS = 64  # no example is longer
-WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE = 128, 16, 32, 0.3, 4e-3  # chosen on a held-out quarter of the examples
-LIKELY = 0.5  # a hint that is less likely than not is dropped
+# Usual values for a network of this size; they were not searched.
+WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE, WEIGHT_DECAY, SMOOTHING = 128, 16, 32, 0.3, 4e-3, 0.05, 0.03
+SUBJECT_WEIGHT = 3  # its loss is a mean over tokens, most of which are easy
+POSSIBLE = 0.2  # a time or an earlier turn that is less likely than this is not looked at
+LIKELY = 0.5  # an intent that is less likely than not is dropped
 SURE = 0.7  # below this, a hint only puts its evidence ahead of the plain question's
 
 _FITTING = threading.Lock()
@@ -54,6 +57,7 @@ class Hint(NamedTuple):
         subject: What the question looks for, looks from or counts; or all of it.
         window: The time that it names.
         follows: It leans on the turn before.
+        may_follow: It does so perhaps, as with "he", so that turn's evidence only goes ahead of its own.
         is_sure: Its intent and window may narrow the evidence, and not only reorder it.
     """
 
@@ -62,6 +66,7 @@ class Hint(NamedTuple):
     window: Window | None = None
     follows: bool = False
     is_sure: bool = True
+    may_follow: bool = False
 
 
 class _Example(NamedTuple):
@@ -139,13 +144,15 @@ class _Listener:
         # Batches of similar length spare the padding.
         epochs = ((places + torch.randn(len(places)) * len(places) / 8).argsort().split(BATCH) for _ in range(EPOCHS))
         batches = [epoch[index] for epoch in epochs for index in torch.randperm(len(epoch))]
-        optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=0.05, fused=True)
+        optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, len(batches))
         for batch in tqdm(batches, desc="Learning wordings, once", disable=None, leave=False):
             sentence, subject = self.network([encoded[index][0] for index in batch])
-            loss = F.cross_entropy(sentence[:, :-2], labels[batch, 0], label_smoothing=0.03)
+            loss = F.cross_entropy(sentence[:, :-2], labels[batch, 0], label_smoothing=SMOOTHING)
             loss += F.binary_cross_entropy_with_logits(sentence[:, -2:], labels[batch, 1:].float())
-            loss += 3 * F.binary_cross_entropy_with_logits(subject, pad_sequence([marks[i] for i in batch], True))
+            loss += SUBJECT_WEIGHT * F.binary_cross_entropy_with_logits(
+                subject, pad_sequence([marks[i] for i in batch], True)
+            )
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -191,7 +198,7 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
         ((features, offsets),) = listener.encode([text])
         sentence, in_subject = (logits[0].detach() for logits in listener.network([features]))
     chances, (follows, timed) = sentence[:-2].softmax(-1), sentence[-2:].sigmoid().tolist()
-    window = _window_in(everything) if timed > 1 - SURE else None
+    window = _window_in(everything) if timed > POSSIBLE else None
     # A number in the question is the time that "start" or "end" would name, and options answer no "when".
     for intent in ("start", "end") * bool(window) + ("when", "happens") * bool(question.options):
         chances[0], chances[INTENTS.index(intent)] = chances[0] + chances[INTENTS.index(intent)], 0
@@ -206,4 +213,4 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
     first, end = divmod(int((sums[None] - sums[:, None]).triu().argmax()), len(sums))  # the run with the highest sum
     subject = text[offsets[first][0] : max(stop for _, stop in offsets[first:end])].strip() if end > first else ""
     is_sure = (chance > SURE or intent == "plain") and (window is None or timed > SURE)
-    return Hint(intent, subject or text, window, follows > LIKELY, is_sure)
+    return Hint(intent, subject or text, window, follows > SURE, is_sure, follows > POSSIBLE)

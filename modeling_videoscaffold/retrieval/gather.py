@@ -26,17 +26,17 @@ class Gatherer(Searcher):
         if hint.window and (problem := problem_with(hint.window, self.tree[0])) and not question.given_window:
             warnings.warn(f"{problem} Taking it for no time in the video, and looking at all of it.", stacklevel=1)
             hint = hint._replace(window=None)
-        before = self._kept(earlier[-FOLLOWED_TURNS:]) if earlier and hint.follows else None
-        if before:
+        before = self._kept(earlier[-FOLLOWED_TURNS:]) if earlier and (hint.follows or hint.may_follow) else None
+        if before and hint.follows:
             hint = hint._replace(subject=self._referent(before))
         search = self.search(question, question.given_window or (hint.window if hint.is_sure else None))
         if not (hint.is_sure or hint.window) and question.options and Timeline(search, hint.subject).is_contested:
             hint = hint._replace(is_sure=True)  # most options are there, so only their order can be meant
-        evidence = hinted(self, search, hint, before) or self.plain(search, hint)
+        evidence = hinted(self, search, hint, before if hint.follows else None) or self.plain(search, hint)
         if not hint.is_sure:
             evidence = self._widened(evidence, search, hint)
         if before:
-            evidence = self._following(evidence, search, before)
+            evidence = self._following(evidence, search, before, hint.follows)
         evidence = self._with_words(evidence, search)
 
         scenes = len({index_at(evidence.events, moment.start_seconds) for moment in evidence.moments})
@@ -49,7 +49,7 @@ class Gatherer(Searcher):
         ):
             return replace(evidence, captions=self.reader.captions(self.memory, evidence.moments))
         names_its_own = evidence.basis in ("pointed", "timed", "ordered")
-        return replace(evidence, stands_alone=names_its_own and not hint.follows and evidence.subject == hint.subject)
+        return replace(evidence, stands_alone=names_its_own and not before)
 
     def _widened(self, evidence: Evidence, search: Search, hint: Hint) -> Evidence:
         """A doubtful hint only goes first: the plain question's evidence is read too."""
@@ -78,7 +78,7 @@ class Gatherer(Searcher):
             return texts[0].strip() or before.subject
         return max(texts, key=lambda text: float((shown[0].embedding @ self.embed([text]).T).max()))
 
-    def _following(self, evidence: Evidence, search: Search, before: Turn) -> Evidence:
+    def _following(self, evidence: Evidence, search: Search, before: Turn, is_sure: bool) -> Evidence:
         """The frames that the turn before was about, unless this one names another time."""
         if evidence.basis not in ("pointed", "overview") or evidence.answer:
             return evidence
@@ -92,7 +92,7 @@ class Gatherer(Searcher):
             return replace(evidence, clues=merged(inherited[: search.counts.clip], evidence.clues))
         if not replace(evidence, clues=inherited).moments:
             raise ForgottenError(*inherited[0][:2])
-        own = [clue for clue in evidence.clues if clue.score >= CLEAR_SCORE]
+        own = [clue for clue in evidence.clues if clue.score >= CLEAR_SCORE or not is_sure]
         return replace(evidence, clues=merged(inherited[: search.counts.clip], own), basis="pointed", subject=subject)
 
     def _with_words(self, evidence: Evidence, search: Search) -> Evidence:

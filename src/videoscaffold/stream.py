@@ -176,9 +176,9 @@ class Stream:
         if not (gatherer := self._gatherer()).memory.pictures.moments:
             raise ValueError("The stream has no frames yet.")
         conversation = self.conversation if history is None else Conversation.of(history)
-        if history is None and not (
-            hint_for(parsed, **self.processor.download_options).follows if follow_up is None else follow_up
-        ):
+        if history is None and follow_up is None and conversation.turns:
+            follow_up = (hint := hint_for(parsed, **self.processor.download_options)).follows or hint.may_follow
+        if history is None and not follow_up:
             conversation = Conversation()
         shown = {"type": "video", "video": gatherer.gather(parsed, conversation.turns)}
         chat = chat_of([shown], conversation.turns, context + parsed.prompt)

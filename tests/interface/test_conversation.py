@@ -34,14 +34,21 @@ def test_an_unrelated_question_is_asked_as_if_it_were_the_first(qa, prompts, fol
     assert prompts[-2] == prompts[-1]
 
 
-def test_the_flag_and_a_history_continue_what_the_wording_would_not(qa, prompts):
+def test_the_flag_and_a_history_keep_the_words_but_drag_no_frames(qa, prompts):
     stream = qa.watch(VIDEO)
     first = stream.ask(FIRST)
     flagged = stream.ask("Why?", follow_up=True)
-    assert flagged["evidence"][: len(first["evidence"])] == first["evidence"]
+    assert flagged["evidence"] == qa(VIDEO, "Why?")["evidence"] != first["evidence"]
     assert qa.watch(VIDEO).ask("Why?", history=[(FIRST, first["answer"])]) == flagged
+    assert FIRST in prompts[-1]
     stream.ask("Why?")
-    assert (FIRST in prompts[1], FIRST in prompts[-1]) == (True, False)
+    assert FIRST not in prompts[-1]
+
+
+def test_a_doubtful_follow_up_reads_the_earlier_evidence_ahead_of_its_own(qa, hints):
+    hints["What is he wearing?"], stream = Hint(may_follow=True), qa.watch(VIDEO)
+    first, alone = stream.ask(FIRST)["evidence"], qa(VIDEO, "What is he wearing?")["evidence"]
+    assert stream.ask("What is he wearing?")["evidence"] == first + [span for span in alone if span not in first]
 
 
 def test_rows_of_one_call_never_follow_each_other(qa, prompts):

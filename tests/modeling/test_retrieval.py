@@ -196,7 +196,7 @@ def test_counts_and_when_do_not_take_forgotten_for_absent(remembered, gather):
     assert "view at least 2 (two)" in gather(holed, "thing1", "count").finding
     assert gather(whole, "thing9", "when").answer == NOT_FOUND
     unfound = gather(holed, "thing2", "when")
-    assert (unfound.clues, "Between 0:23 and 0:26, 3 s are forgotten" in unfound.answer) == ([], True)
+    assert (unfound.spans, "Between 0:23 and 0:26, 3 s are forgotten" in unfound.answer) == ([], True)
     assert holed.locate("thing2", None, 5)[0] == []
 
 
@@ -205,4 +205,5 @@ def test_first_and_last_say_that_a_scene_beyond_them_is_forgotten(remembered, ga
     gatherer = remembered(*[5] * 6, forgotten=[lost])
     assert named in gather(gatherer, intent=intent, options=(1, 2, 3, 4)).finding
     assert named in gather(gatherer, f"When does the {intent} time show thing2", "when").answer
-    assert not gather(gatherer, intent={"first": "last", "last": "first"}[intent], options=(1, 2, 3, 4)).finding
+    other = gather(gatherer, intent={"first": "last", "last": "first"}[intent], options=(1, 2, 3, 4))
+    assert other.finding == f"These frames show thing{5 - lost}."
