@@ -2,15 +2,15 @@
 
 import math
 import os
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from videoscaffold.processing.data.captions import MOMENTS_KEYS, TimedCaption, is_captioned, read_captions
-from videoscaffold.processing.data.cells import Row, as_list, as_text
+from videoscaffold.processing.data.captions import Captioned, is_captioned
+from videoscaffold.processing.data.cells import Row, as_list, as_text, tidy
 from videoscaffold.processing.data.examples import parts_in, read_question, to_chat, turns_of, video_of
 from videoscaffold.processing.data.labels import labelled
 from videoscaffold.processing.data.tables import read_table
@@ -52,14 +52,13 @@ def _from_row(row: Row, folder: Path) -> Iterator[Item]:
         yield replace(item, start_seconds=start, end_seconds=end, tags=tags, subtitles=shown.get("subtitles"))
 
 
-def _from_captions(
-    video: Any, captions: Sequence[str], moments: Sequence[TimedCaption], are_all: bool
-) -> Iterator[Item]:
-    if captions:
-        yield Item("caption", video, CAPTION_QUESTION, tuple(captions))
+def _from_captions(video: Any, known: Captioned) -> Iterator[Item]:
+    moments = known.moments
+    if known.captions:
+        yield Item("caption", video, CAPTION_QUESTION, tuple(known.captions))
     for caption in dict.fromkeys(moment.caption for moment in moments):
         yield Item("grounding", video, caption, tuple(m[:2] for m in moments if m.caption == caption))
-    if are_all and len(moments) > 1:
+    if known.has_scenes and len(moments) > 1:
         starts = {moment.start_seconds for moment in moments} - {0}
         ends = sorted(moment.end_seconds for moment in moments)[:-1]  # the last may be the video's own
         is_tiled = set(ends) <= starts
@@ -78,25 +77,23 @@ def load_data(
         ValueError: Naming the line and the fault of each bad row.
     """
     table, items = read_table(source, [split] if split else ["test", "train"], video_folder), list[Item]()
-    captioned: dict[Hashable, list[tuple[Any, list[str], list[TimedCaption], bool]]] = defaultdict(list)
-    checked: set[str] = set()
+    captioned: dict[Hashable, Captioned] = {}
+    check_subtitles = cache(read_subtitles)
 
-    def read(_: int, row: Row) -> None:
+    def read(index: int, row: Row) -> None:
         if not is_captioned(row):
             for item in _from_row(row, table.folder):
-                if item.subtitles and item.subtitles not in checked and read_subtitles(item.subtitles):
-                    checked.add(item.subtitles)
+                if item.subtitles:
+                    check_subtitles(item.subtitles)
                 items.append(item)
         elif (video := video_of(row, table.folder)) is None:
             raise ValueError("it has no 'video'")
         else:
-            captioned[source_key(video)].append((video, *read_captions(row), MOMENTS_KEYS[0] in row))
+            captioned.setdefault(source_key(video), Captioned(index)).add(row)
 
     table.visit(read)
-    for rows in captioned.values():
-        videos, captions, moments, are_scenes = zip(*rows, strict=True)
-        flat = ([entry for entries in lists for entry in entries] for lists in (captions, moments))
-        items += _from_captions(videos[0], next(flat), next(flat), any(are_scenes))
+    for known in captioned.values():
+        items += _from_captions(video_of(tidy(table.rows[known.row]), table.folder), known)
     if not items:
         raise ValueError(f"{table.name} holds no rows.")
     return Suite(table.name, items, PROTOCOL)

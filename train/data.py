@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 from datasets import Dataset
 
 from videoscaffold.processing import Video
-from videoscaffold.processing.data.captions import is_captioned, read_captions
+from videoscaffold.processing.data.captions import Captioned, is_captioned
 from videoscaffold.processing.data.cells import Row, tidy
 from videoscaffold.processing.data.examples import exchange, parts_in, to_chat, video_of
 from videoscaffold.processing.data.tables import Table, read_table
@@ -16,23 +17,17 @@ from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.media.video import source_key
 from videoscaffold.processing.messages import media_of
 
-from .temporal import Captioned, Task, make_tasks, span_writer
+from .temporal import Task, make_tasks, span_writer
 
 
-class _Chats:
+def _chats(table: Table, batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """Builds each chat when it is fetched, so that videos embedded in a Dataset are not copied."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-
-    def __call__(self, batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        rows, folder = self.table.rows, self.table.folder
-        return {
-            "messages": [
-                exchange(video_of(tidy(rows[row]), folder), question, answer) if kind else to_chat(rows[row], folder)
-                for row, kind, question, answer in zip(*(batch[field] for field in Task._fields), strict=True)
-            ]
-        }
+    rows, folder = table.rows, table.folder
+    chats = [
+        exchange(video_of(tidy(rows[row]), folder), question, answer) if kind else to_chat(rows[row], folder)
+        for row, kind, question, answer in zip(*(batch[field] for field in Task._fields), strict=True)
+    ]
+    return {"messages": chats}
 
 
 def _check(kind: str, source: Any) -> None:
@@ -70,11 +65,9 @@ def load_examples(
 
     def read(index: int, row: Row) -> None:
         if is_captioned(row):
-            media = [("video", video_of(row, table.folder))]
-            captions, moments = read_captions(row)
-            known = captioned.setdefault(source_key(media[0][1]), Captioned(index, [], []))
-            known.captions.extend(captions)
-            known.moments.extend(moments)
+            video = video_of(row, table.folder)
+            captioned.setdefault(source_key(video), Captioned(index)).add(row)
+            media = [("video", video)]
         else:
             chat = to_chat(row, table.folder)
             media = [found for message in chat for found in media_of(message)]
@@ -89,4 +82,4 @@ def load_examples(
     tasks += make_tasks(list(captioned.values()), span, seed)
     if not tasks:
         raise ValueError(f"{table.name} holds no rows.")
-    return Dataset.from_list([task._asdict() for task in tasks]).with_transform(_Chats(table))
+    return Dataset.from_list([task._asdict() for task in tasks]).with_transform(partial(_chats, table))

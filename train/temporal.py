@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from videoscaffold.processing.data.captions import TimedCaption
+from videoscaffold.processing.data.captions import Captioned, TimedCaption
 from videoscaffold.processing.times import clock
 
 PROMPTS = {
@@ -18,14 +18,6 @@ PROMPTS = {
     ),
     "dense_captioning": ("List what happens, with the span of each part.", "Break the video down into its parts."),
 }
-
-
-class Captioned(NamedTuple):
-    """All that is known of one video."""
-
-    row: int  # one of the rows that name it
-    captions: list[str]
-    moments: list[TimedCaption]
 
 
 class Task(NamedTuple):
@@ -44,11 +36,9 @@ def span_writer(time_format: str, fps: float) -> Callable[[TimedCaption], str]:
         rate = 1 if time_format == "clock" else fps
         first = round(moment.start_seconds * rate)
         end = max(first + 1, round(moment.end_seconds * rate))
-        return (
-            f"from {clock(first)} to {clock(end)}"
-            if time_format == "clock"
-            else f"from frame {first + 1} to frame {end}"
-        )
+        if time_format == "clock":
+            return f"from {clock(first)} to {clock(end)}"
+        return f"from frame {first + 1} to frame {end}"
 
     return write
 
@@ -56,9 +46,9 @@ def span_writer(time_format: str, fps: float) -> Callable[[TimedCaption], str]:
 def make_tasks(videos: Sequence[Captioned], span: Callable[[TimedCaption], str], seed: int) -> list[Task]:
     """Equally many of each task that the captions allow. The scarcer ones repeat, in varied wording."""
     pools: dict[str, list[tuple[int, dict[str, str], str]]] = {kind: [] for kind in PROMPTS}
-    for row, captions, moments in videos:
-        moments = sorted(set(moments))
-        whole = captions or (["; ".join(dict.fromkeys(m.caption for m in moments)) + "."] if moments else [])
+    for video in videos:
+        row, moments = video.row, sorted(set(video.moments))
+        whole = video.captions or (["; ".join(dict.fromkeys(m.caption for m in moments)) + "."] if moments else [])
         pools["video_captioning"] += [(row, {}, caption) for caption in whole]
         pools["moment_captioning"] += [(row, {"span": span(m)}, f"{m.caption}.") for m in moments]
         for caption in dict.fromkeys(m.caption for m in moments):

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from support import frame_times, scenes, write_video
 
 from videoscaffold.eval import load_data
-from videoscaffold.processing.data.captions import TimedCaption
+from videoscaffold.processing.data.captions import Captioned, TimedCaption
 from videoscaffold.processing.data.examples import exchange, to_chat
 from videoscaffold.processing.data.labels import choice_of
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.times import Window
 from videoscaffold.train import VideoCache, VideoCollator, load_examples
-from videoscaffold.train.temporal import Captioned, make_tasks, span_writer
+from videoscaffold.train.temporal import make_tasks, span_writer
 
 ASKED = {"role": "user", "content": "Which, then?"}
 ANSWERED = {"role": "assistant", "content": "red"}
