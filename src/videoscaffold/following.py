@@ -4,6 +4,8 @@ import atexit
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from videoscaffold.processing import Frame
 from videoscaffold.processing.media.live import LiveVideo
@@ -27,9 +29,7 @@ class Follower:
         self.dropped = 0
         self.error: Exception | None = None
         self._source, self._watch = source, watch
-        self._changed = threading.Condition()
-        self._waiting: Frame | None = None
-        self._is_read = False
+        self._waiting: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the watching
         self._settled = threading.Event()  # the first frame is in, or none will come
         self._watching = threading.Thread(target=self._keep_watching, name="videoscaffold-watch", daemon=True)
         self._reading = threading.Thread(target=self._keep_reading, name="videoscaffold-read", daemon=True)
@@ -44,33 +44,24 @@ class Follower:
     def _keep_reading(self) -> None:
         try:
             for frame in self._source:
-                with self._changed:
-                    self.dropped += self._waiting is not None
-                    self._waiting = frame
-                    self._changed.notify()
+                with suppress(Empty):
+                    if self._waiting.get_nowait() is None:  # closed meanwhile
+                        return
+                    self.dropped += 1
+                self._waiting.put(frame)
         except Exception as error:
             if not self._source.stop.is_set():
                 self.error = error
         finally:
-            self._end_reading()
-
-    def _end_reading(self) -> None:
-        with self._changed:
-            self._is_read = True
-            self._changed.notify()
-
-    def _take(self) -> Frame | None:
-        with self._changed:
-            if not self._changed.wait_for(lambda: self._waiting or self._is_read, self._source.patience_seconds):
-                raise TimeoutError(f"{self._source.name} sent no frame for {self._source.timeout_seconds:g} s.")
-            frame, self._waiting = self._waiting, None
-        return frame
+            self._waiting.put(None)
 
     def _keep_watching(self) -> None:
         try:
-            while frame := self._take():
+            while frame := self._waiting.get(timeout=self._source.patience_seconds):
                 self._watch(frame)
                 self._settled.set()
+        except Empty:
+            self.error = TimeoutError(f"{self._source.name} sent no frame for {self._source.timeout_seconds:g} s.")
         except Exception as error:
             self.error = error
         finally:
@@ -92,6 +83,6 @@ class Follower:
 
     def close(self) -> None:
         self._source.stop.set()
-        self._end_reading()
+        self._waiting.put(None)
         self._watching.join()
         self._reading.join(RELEASE_SECONDS)  # frees a camera; a stalled read is left to its own time-out
