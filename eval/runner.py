@@ -11,7 +11,7 @@ from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
 from videoscaffold.identity import digest, stamp
-from videoscaffold.processing.media.containers import describe
+from videoscaffold.processing.media.errors import describe
 from videoscaffold.processing.media.video import source_key, unwrap
 
 from .items import Item

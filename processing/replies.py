@@ -7,9 +7,7 @@ from .questions import LETTERS
 from .times import CLOCK, NUMBER_WORDS, to_seconds
 
 ARTICLES = ("a", "an", "the")
-_DIGITS = {
-    word: str(number) for word, number in NUMBER_WORDS.items() if word.isalpha() and word not in ("a", "an", "few")
-}
+_DIGITS = {word: str(n) for word, n in NUMBER_WORDS.items() if word.isalpha() and word not in ("a", "an", "few")}
 _MARKUP = re.compile(r"[*_`$]|\\boxed|\\text|</?answer>")
 # "A" and "I" are words too, so they count only where no ordinary word follows.
 _LETTER = r"(?:[B-HJ-Z]|[AI](?! +(?!(?:is|because|as|since|and|or)\b)\w))(?![\w'\u2019-]|\.\w)"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from videoscaffold.processing.media.stills import SUFFIXES as PICTURE_SUFFIXES
+from videoscaffold.processing.media.folders import SUFFIXES as PICTURE_SUFFIXES
 
 from ..items import Item
 

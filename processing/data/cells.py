@@ -19,9 +19,9 @@ _QUOTED = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s*+[,:\
 def is_blank(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return math.isnan(value)
-    return (
-        not value.strip() if isinstance(value, str) else value is None or type(value).__name__ in ("NAType", "NaTType")
-    )
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def tidy(row: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..media.containers import is_address
+from ..media.network import is_address
 from ..messages import SOURCE_KEYS, Message
 from ..questions import CHOICE_OPENING, LETTERS, Question
 from ..times import window_between
@@ -66,13 +66,8 @@ def read_question(row: Row, video: Any) -> tuple[Question, list[str] | list[int]
     if video is None:
         raise ValueError("it has no 'video'")
     question, answers = labelled(as_text(row["question"]), options_of(row), answer)
-    lists = [
-        key
-        for key in row
-        if key not in ("video", "answer", "answers")
-        and isinstance(unpacked(row[key]), list | dict)
-        and len(row[key]) > 1
-    ]
+    others = (key for key in row if key not in ("video", "answer", "answers"))
+    lists = [key for key in others if isinstance(unpacked(row[key]), list | dict) and len(row[key]) > 1]
     if lists and answers[0] in tuple(LETTERS[:5]):
         raise ValueError(f"its answer is a letter, but it has no 'options'. If {lists[0]!r} holds them, rename it")
     return question, answers
@@ -86,9 +81,8 @@ def _parts(content: Any, row: Row, folder: Path) -> list[dict[str, Any]]:
     for part in map(tidy, content or ()):
         if keys := SOURCE_KEYS.get(kind := part.get("type", "")):
             own = next((resolve(part[key], folder) for key in keys if key in part), video)
-            parts.append(
-                {"type": kind, keys[0]: own, **(viewing_of({**row, **part}, folder) if kind == "video" else {})}
-            )
+            viewing = viewing_of({**row, **part}, folder) if kind == "video" else {}
+            parts.append({"type": kind, keys[0]: own, **viewing})
         elif kind != "text" or "text" in part:
             parts.append(part)
     return parts

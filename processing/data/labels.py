@@ -87,10 +87,9 @@ def choice_of(answer: Any, options: LabelledOptions | Sequence[str]) -> int:
     """
     options = options if isinstance(options, dict) else dict(zip(LETTERS, options, strict=False))
     text, is_numbered = as_text(answer), all(label.isdecimal() for label in options)
-    meant = [key for key in options if options[key] == text] or [
-        k for k in options if _loose(options[k]) == _loose(text)
-    ]
-    meant = [key for key in options if key.casefold() == text.casefold()] + meant
+    exact = [key for key in options if options[key] == text]
+    alike = [key for key in options if _loose(options[key]) == _loose(text)]
+    meant = [key for key in options if key.casefold() == text.casefold()] + (exact or alike)
     if isinstance(answer, int | float) and text.isdecimal() and not is_numbered:
         keys = LETTERS if options.keys() <= set(LETTERS) else list(options)
         meant += keys[int(text) : int(text) + 1]

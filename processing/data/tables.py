@@ -61,9 +61,8 @@ def _json(text: str, name: str) -> tuple[list[Any], list[int] | None]:
         if error.msg == "Extra data" or not text.strip():
             return _jsonl(text, name)
         raise ValueError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    if (
-        isinstance(data, dict) and data and all(isinstance(row, dict) and "folder" in row for row in data.values())
-    ):  # VIDAL
+    is_vidal = isinstance(data, dict) and data and all(isinstance(r, dict) and "folder" in r for r in data.values())
+    if is_vidal:
         return [{"video": f"{row['folder']}/{key}.mp4", **row} for key, row in data.items()], None
     return data if isinstance(data, list) else [data], None
 
@@ -116,25 +115,21 @@ def read_table(
     video_folder: str | os.PathLike[str] | None = None,
 ) -> Table:
     """Of a dataset, reads the first of `splits` that it has. Paths start from `video_folder`, or the file's folder."""
-    table = _read(source, splits)
-    return table._replace(folder=Path(video_folder).expanduser().resolve()) if video_folder else table
-
-
-def _read(source: str | os.PathLike[str], splits: Sequence[str]) -> Table:
     path, name = Path(source).expanduser(), os.fspath(source)
-    suffix = path.suffix.lower()
+    suffix, folder = path.suffix.lower(), Path(video_folder).expanduser().resolve() if video_folder else None
     if suffix in PARSERS:
         try:
             rows, lines = PARSERS[suffix](path.read_text(encoding="utf-8-sig"), name)
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} is not UTF-8 text ({error}). Save it as UTF-8.") from None
         flat = [(index, part) for index, row in enumerate(rows) for part in _unnested(row)]
-        return Table(name, [part for _, part in flat], lines and [lines[i] for i, _ in flat], path.resolve().parent)
+        rows, lines = [part for _, part in flat], lines and [lines[index] for index, _ in flat]
+        return Table(name, rows, lines, folder or path.resolve().parent)
 
     from datasets import Dataset, load_dataset
 
     if suffix == ".parquet":
-        return Table(name, undecoded(Dataset.from_parquet(str(path))), None, path.resolve().parent)
+        return Table(name, undecoded(Dataset.from_parquet(str(path))), None, folder or path.resolve().parent)
     if not path.exists() and (path.is_absolute() or name.count("/") > 1 or name.startswith(".")):
         raise FileNotFoundError(f"Cannot read {name}: there is no such file or folder.")
     if path.is_file():
@@ -142,4 +137,4 @@ def _read(source: str | os.PathLike[str], splits: Sequence[str]) -> Table:
     datasets = load_dataset("videofolder", data_dir=str(path)) if path.is_dir() else load_dataset(name)
     if (dataset := next((datasets[split] for split in splits if split in datasets), None)) is None:
         raise ValueError(f"{name} has no split {splits[0]!r}. It has: {', '.join(datasets)}.")
-    return Table(name, undecoded(dataset), None, path.resolve() if path.is_dir() else Path.cwd())
+    return Table(name, undecoded(dataset), None, folder or (path.resolve() if path.is_dir() else Path.cwd()))

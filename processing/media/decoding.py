@@ -100,13 +100,11 @@ def decode(container: InputContainer, name: str, is_whole: bool = False, fps: fl
 
 def decode_near(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[Pending]:
     """The frames of the spans of seconds, among others. Without an index, packets are passed over from the start."""
-    stream = video_stream(container, name)
+    stream, origin = video_stream(container, name), (container.start_time or 0) / av.time_base
     for run in [[span] for span in spans] if is_indexed(container) else [list(spans)]:
         with suppress(av.FFmpegError):
             if is_indexed(container):
-                seconds = (
-                    (container.start_time or 0) / av.time_base + run[0][0] - SEEK_LEAD_FRAMES * usual_seconds(stream)
-                )
+                seconds = origin + run[0][0] - SEEK_LEAD_FRAMES * usual_seconds(stream)
                 container.seek(round(seconds / (stream.time_base or 1)), stream=stream)
             for frame in _frames(near(timed_packets(container, stream, set()), run), stream, name, set()):
                 if frame.seconds > max(end for _, end in run):

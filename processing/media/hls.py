@@ -48,7 +48,6 @@ class Fetcher:
             return _decrypted(data, options["key"], options["iv"])
         if data.startswith(b"#EXTM3U"):  # FFmpeg does not learn of redirects, so addresses are made absolute
             self.has_ended = b"#EXT-X-ENDLIST" in data
-            return URI.sub(
-                lambda uri: self.client.allowed(urljoin(response.url, uri[0].strip())), data.decode()
-            ).encode()
+            playlist = URI.sub(lambda uri: self.client.allowed(urljoin(response.url, uri[0].strip())), data.decode())
+            return playlist.encode()
         return data

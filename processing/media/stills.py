@@ -13,7 +13,6 @@ from PIL import Image, ImageOps, ImageSequence
 
 from .containers import open_file
 from .errors import VideoError, check_picture_size, describe
-from .folders import SUFFIXES as SUFFIXES
 from .sampling import Pending, Pixels
 
 UNSET_DELAY_MS, USUAL_DELAY_MS = 10, 100  # browsers show a frame with so short a delay for the usual one
