@@ -7,7 +7,6 @@ import tempfile
 from argparse import Namespace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import torch
 import yaml
@@ -17,7 +16,7 @@ from huggingface_hub import cached_assets_path
 
 from videoscaffold.identity import digest, model_settings
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig
-from videoscaffold.pipeline import pipeline_of
+from videoscaffold.pipeline import VideoQAPipeline, pipeline_of
 
 from . import report
 from .baselines import Baseline
@@ -25,11 +24,12 @@ from .benchmarks import load_benchmark
 from .data import load_data
 from .items import Suite
 from .judges import LanguageModelJudge
+from .metrics import Judge
 from .records import Record, write_json
 from .runner import run
 from .scoring import score
 from .segmentation import study
-from .systems import Scaffold, System
+from .systems import Scaffold
 
 DEFAULT = "default"
 LONGEST_WAIT = timedelta(days=7)  # of one process for another's download or videos
@@ -69,7 +69,7 @@ def _variants(args: Namespace) -> dict[str, Record]:
     return variants
 
 
-def _load(args: Namespace, settings: Record) -> Any:
+def _load(args: Namespace, settings: Record) -> VideoQAPipeline:
     state = PartialState()
     device = args.device or (state.device if state.num_processes > 1 else None)
     return pipeline_of(args, device=device, **settings)
@@ -88,11 +88,9 @@ def _protocol(args: Namespace, suite: Suite) -> str:
     return " ".join([suite.protocol, *dict.fromkeys(text for kind, text in said.items() if kind in kinds)])
 
 
-def _evaluate(args: Namespace, suite: Suite, settings: Record, folder: Path, judge: Any) -> Record:
+def _evaluate(args: Namespace, suite: Suite, settings: Record, folder: Path, judge: Judge | None) -> Record:
     qa = _load(args, settings)
-    system: System = (
-        Baseline(qa, args.baseline, args.frames, args.generate) if args.baseline else Scaffold(qa, args.generate)
-    )
+    system = Baseline(qa, args.baseline, args.frames, args.generate) if args.baseline else Scaffold(qa, args.generate)
     records = run(system, suite.items, folder)
     if not PartialState().is_main_process:
         return {}
@@ -117,10 +115,8 @@ def main(args: Namespace) -> None:
         raise ValueError("--judge_url needs --judge, the model's name at that address.")
     if args.segmentation and (args.sweep or args.baseline):
         raise ValueError("--segmentation goes with neither --sweep nor --baseline.")
-    state, variants = (
-        PartialState(cpu=args.device == "cpu" or not torch.accelerator.is_available(), timeout=LONGEST_WAIT),
-        _variants(args),
-    )
+    state = PartialState(cpu=args.device == "cpu" or not torch.accelerator.is_available(), timeout=LONGEST_WAIT)
+    variants = _variants(args)
     with state.main_process_first():
         suite = _suite(args)
     if args.segmentation:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -52,7 +51,7 @@ def similarities(embeddings: Tensor, labels: Tensor) -> tuple[float | None, floa
     return fmean(within) if within else None, fmean(between) if between else None
 
 
-def _shot_cuts(path: Any) -> list[float]:
+def _shot_cuts(path: Path) -> list[float]:
     from scenedetect import ContentDetector, VideoOpenFailure, detect
 
     try:
@@ -106,12 +105,8 @@ def study(qa: VideoQAPipeline, items: Sequence[Item]) -> Record:
     for method, measured in rows.items():
         columns = ([value for value in column if value is not None] for column in zip(*measured, strict=True))
         intra, inter, segments = (fmean(values) if values else None for values in columns)
-        methods[method] = {
-            "intra": intra,
-            "inter": inter,
-            "gamma": intra and inter and intra / inter,
-            "segments": segments,
-        }
+        gamma = intra and inter and intra / inter
+        methods[method] = {"intra": intra, "inter": inter, "gamma": gamma, "segments": segments}
         if cuts[method]:
             predicted, known = zip(*cuts[method], strict=True)
             methods[method] |= BoundaryF1().compute(predictions=predicted, references=known, tolerance_seconds=1)

@@ -54,7 +54,7 @@ def parse(argv: Sequence[str]) -> tuple[DataArguments, ModelArguments, VideoSFTC
     return parser.parse_args_and_config(words)  # type: ignore[return-value]
 
 
-def _load(arguments: ModelArguments) -> tuple[Any, VideoScaffoldProcessor]:
+def _load(arguments: ModelArguments) -> VideoScaffoldForConditionalGeneration:
     name = arguments.model or arguments.model_name_or_path or DEFAULT_BACKBONE
     settings: Any = arguments.settings or {}
     options = {**(json.loads(settings) if isinstance(settings, str) else settings), "dtype": arguments.dtype}
@@ -66,10 +66,8 @@ def _load(arguments: ModelArguments) -> tuple[Any, VideoScaffoldProcessor]:
     }
     options |= {key: value for key, value in given.items() if value}
     if arguments.vision_model:
-        model = VideoScaffoldForConditionalGeneration.from_components(arguments.vision_model, name, **options)
-    else:
-        model = VideoScaffoldForConditionalGeneration.from_pretrained(name, **options)
-    return model, VideoScaffoldProcessor.for_model(model)
+        return VideoScaffoldForConditionalGeneration.from_components(arguments.vision_model, name, **options)
+    return VideoScaffoldForConditionalGeneration.from_pretrained(name, **options)
 
 
 def main(argv: Sequence[str]) -> None:
@@ -87,7 +85,8 @@ def main(argv: Sequence[str]) -> None:
             f"{output} already holds a model. Choose another --output_dir, or --resume_from_checkpoint last."
         )
 
-    model, processor = _load(modelling)
+    model = _load(modelling)
+    processor = VideoScaffoldProcessor.for_model(model)
     processor.fps = data.fps or processor.fps
     peft_config = None
     if modelling.use_peft:

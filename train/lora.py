@@ -8,10 +8,14 @@ from peft import LoraConfig
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
+
 NEW_MODULES = ("segmenter", "consolidator", "interface")
 
 
-def lora_config(model: Any, target_modules: Collection[str] | None = None, **kwargs: Any) -> LoraConfig:
+def lora_config(
+    model: VideoScaffoldForConditionalGeneration, target_modules: Collection[str] | None = None, **kwargs: Any
+) -> LoraConfig:
     """A `LoraConfig` whose `target_modules`, by default all linear layers, are matched in the language model only.
 
     Names such as q_proj also occur in the vision tower and the event encoder, which stay frozen.
@@ -29,7 +33,7 @@ def lora_config(model: Any, target_modules: Collection[str] | None = None, **kwa
     return LoraConfig(**{"r": 16, "lora_alpha": 32, **kwargs}, target_modules=pattern, modules_to_save=saved)
 
 
-def train_new_modules_only(model: Any) -> None:
+def train_new_modules_only(model: VideoScaffoldForConditionalGeneration) -> None:
     model.requires_grad_(False)
     for name in NEW_MODULES:
         getattr(model.model, name).requires_grad_(True)

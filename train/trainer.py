@@ -132,12 +132,12 @@ class VideoSFTTrainer(SFTTrainer):
             folder = Path(output_dir or str(self.args.output_dir))
             self.scaffold.config.save_pretrained(folder)  # an adapter alone does not say how its base was wrapped
             (folder / TRAINING_ARGS_NAME).unlink()  # a pickle, which nothing reads back
-            self._card().save(folder / "README.md")
+            self._write_card(folder)
 
-    def _card(self) -> Any:
+    def _write_card(self, folder: Path) -> None:
         name = self.hub_model_id or self.args.hub_model_id or Path(str(self.args.output_dir)).name
-        return make_card(self.scaffold, name, isinstance(self.model, PeftModel))
+        make_card(self.scaffold, name, isinstance(self.model, PeftModel)).save(folder / "README.md")
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         if self.is_world_process_zero():
-            self._card().save(Path(str(self.args.output_dir)) / "README.md")
+            self._write_card(Path(str(self.args.output_dir)))

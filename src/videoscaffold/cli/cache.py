@@ -4,17 +4,17 @@ import warnings
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..caching import Cache
 from ..identity import digest, model_settings, stamp
 
+if TYPE_CHECKING:  # the `cache` command needs no torch
+    from ..pipeline import VideoQAPipeline
+    from ..stream import Stream
 
-def limit_bytes() -> float:
-    return Cache("watched").limit_bytes
 
-
-def watch(qa: Any, path: Path) -> Any:
+def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
     """As `qa.watch`."""
     cache, version = Cache("watched"), stamp(path)
     name = digest([path.resolve(), version, model_settings(qa)])

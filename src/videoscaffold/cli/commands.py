@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from videoscaffold.processing import Video
-from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
 from videoscaffold.processing.media.live import is_endless
+from videoscaffold.processing.media.network import TIMEOUT_SECONDS
 from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.questions import Question
 from videoscaffold.processing.times import window_between
 
+from ..caching import Cache
 from ..exporting import check_target
 from ..pipeline import pipeline_of
 from ..stream import Stream
@@ -34,7 +35,7 @@ def _opened(args: Namespace) -> Iterator[Stream]:
     if args.save and not args.save.endswith(".safetensors"):
         raise ValueError(f"--save needs a name that ends in .safetensors, got {args.save}.")
     path = Path(args.video).expanduser()
-    is_cached = "://" not in args.video and not args.no_cache and cache.limit_bytes() and path.is_file()
+    is_cached = "://" not in args.video and not args.no_cache and Cache("watched").limit_bytes and path.is_file()
 
     qa = pipeline_of(args)
     if is_saved:

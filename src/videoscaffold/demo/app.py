@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 from starlette.middleware import Middleware
 
-from ..pipeline import pipeline_of
+from ..pipeline import VideoQAPipeline, pipeline_of
 from . import page, visit
 from .guard import UploadsOnly
 
@@ -15,7 +15,7 @@ MAX_VISITS = 32
 MAX_WAITING = 16
 
 
-def build(qa: Any, max_minutes: float) -> gr.Blocks:
+def build(qa: VideoQAPipeline, max_minutes: float) -> gr.Blocks:
     def watch(path: str | None, progress: Any = gr.Progress()) -> tuple[visit.Visit | None, str]:  # noqa: B008
         if not path:
             return None, ""
@@ -52,7 +52,7 @@ def build(qa: Any, max_minutes: float) -> gr.Blocks:
 
 
 def launch(
-    qa: Any,
+    qa: VideoQAPipeline,
     host: str = "127.0.0.1",
     port: int | None = None,
     max_mb: int = 500,
@@ -78,10 +78,4 @@ def launch(
 
 
 def main(args: Namespace) -> None:
-    launch(
-        pipeline_of(args),
-        args.host,
-        args.port,
-        args.max_mb,
-        args.max_minutes,
-    )
+    launch(pipeline_of(args), args.host, args.port, args.max_mb, args.max_minutes)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from transformers import TextIteratorStreamer
 
 from ..answer import Reply
+from ..pipeline import VideoQAPipeline
 from ..stream import Stream
 from . import page
 
@@ -25,7 +25,7 @@ class Visit:
     chat: list[dict[str, str]] = field(default_factory=list)
 
 
-def watch(qa: Any, path: str, max_minutes: float, progress: Any) -> Visit:
+def watch(qa: VideoQAPipeline, path: str, max_minutes: float, progress: gr.Progress) -> Visit:
     if not Path(path).is_file():
         raise _shown("Upload or record a video first.")
 
