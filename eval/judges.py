@@ -74,12 +74,9 @@ class LanguageModelJudge:
         self.known = self.journal.read()
 
     def __call__(self, question: str, answers: Sequence[str], reply: str) -> Verdict:
-        def quoted(text: str) -> str:
-            return json.dumps(text, ensure_ascii=False)
-
-        prompt = PROMPT.format(
-            question=quoted(question), answers=" or ".join(map(quoted, answers)), reply=quoted(reply)
-        )
+        quoted = json.JSONEncoder(ensure_ascii=False).encode
+        rights = " or ".join(map(quoted, answers))
+        prompt = PROMPT.format(question=quoted(question), answers=rights, reply=quoted(reply))
         if (key := digest([self.name, prompt])) not in self.known:
             self.known[key] = {"key": key, "said": self.complete([{"role": "user", "content": prompt}])}
             self.journal.append(self.known[key])

@@ -37,16 +37,13 @@ def _caveats(result: Record) -> list[str]:
 
 def describe(result: Record) -> str:
     rows = {name: _estimate(result, name) for name in result if f"{name}_interval" in result}
-    for name, part in {
-        "accuracy": result,
-        **{f"accuracy: {k}": v for k, v in result.get("by_group", {}).items()},
-    }.items():
+    groups = {f"accuracy: {name}": part for name, part in result.get("by_group", {}).items()}
+    for name, part in {"accuracy": result, **groups}.items():
         if "right" in part:
             rows[name] = {**_estimate(part, "accuracy"), "right": f"{part['right']}/{part['count']}"}
-    lines = [table(rows), "", ", ".join(f"{result[name]} {name}" for name in COUNTS) + ". All count in the scores."]
-    return "\n".join(
-        [*lines, *_caveats(result), *result["errors"], result["protocol"], f"Predictions: {result['output_dir']}"]
-    )
+    counts = ", ".join(f"{result[name]} {name}" for name in COUNTS) + ". All count in the scores."
+    notes = [*_caveats(result), *result["errors"], result["protocol"], f"Predictions: {result['output_dir']}"]
+    return "\n".join([table(rows), "", counts, *notes])
 
 
 def compare(results: Mapping[str, Record]) -> str:

@@ -81,9 +81,8 @@ class _Watching:
         if item.kind == "cuts":
             return [event["start"] for event in stream.events()[1:]]
         if item.kind == "grounding" and not self.generate:
-            return [
-                [span["start"], span["end"]] for span in stream.locate(item.question, top_k=max(RANKS), start=start)
-            ]
+            found = stream.locate(item.question, top_k=max(RANKS), start=start)
+            return [[span["start"], span["end"]] for span in found]
         stream.set_subtitles(item.subtitles)
-        options: dict[str, Any] = {"choose": not self.generate, "max_new_tokens": MAX_TOKENS[item.kind], "do_sample": False}
+        options: Record = {"choose": not self.generate, "max_new_tokens": MAX_TOKENS[item.kind], "do_sample": False}
         return stream.ask(item.wording, item.offered, start=start, history=item.history, **options)["answer"]

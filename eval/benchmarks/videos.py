@@ -67,6 +67,5 @@ class VideoIndex:
             item = replace(item, start_seconds=0.0, end_seconds=math.inf)
         if item.subtitles and not self.subtitles:
             raise FileNotFoundError(f"This benchmark is run with subtitles, and {self.folder} holds no .srt file.")
-        return replace(
-            item, video=str(path or self.folder / item.video), subtitles=str(subtitles) if subtitles else None
-        )
+        video = str(path or self.folder / item.video)
+        return replace(item, video=video, subtitles=str(subtitles) if subtitles else None)
