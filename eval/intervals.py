@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
-RESAMPLES = 1000
+RESAMPLES = 1000  # leaves 25 draws beyond each end of the interval
 Z = float(norm.ppf(0.975))
 
 

@@ -25,7 +25,7 @@ Their answer: {reply}
 Does their answer say the same as the right answer? Other words with the same meaning count. Answer yes or no."""
 KEY_VARIABLE = "JUDGE_API_KEY"
 TIMEOUT_SECONDS = 120
-REPLY_TOKENS = 8
+REPLY_TOKENS = 8  # only a yes or a no is wanted
 
 Messages = list[dict[str, str]]
 

@@ -21,7 +21,7 @@ Judge = Callable[[str, Sequence[str], str], Verdict]  # of a question, its right
 
 TEXT, TEXTS, TIMES = Value("string"), List(Value("string")), List(Value("float64"))
 RANKS = (1, 5)
-IOU_LEVELS = (0.3, 0.5, 0.7)
+IOU_LEVELS = (0.3, 0.5, 0.7)  # those that results on Charades-STA are reported at
 
 
 class _Metric(evaluate.Metric):

@@ -11,7 +11,7 @@ from .items import Item, Suite
 from .metrics import BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
 from .records import Record
 
-SHOWN_ERRORS = 5
+SHOWN_ERRORS = 5  # the predictions have them all
 
 
 class Marked(NamedTuple):

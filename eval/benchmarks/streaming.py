@@ -11,7 +11,7 @@ from ..items import YES_NO, Item
 from .annotations import Annotation, Portions, rows_of
 from .offline import choice
 
-ALERT_TOLERANCE_SECONDS = 2
+ALERT_TOLERANCE_SECONDS = 2  # StreamingBench's own
 OVO_MODES = {
     "backward": ("EPM", "ASI", "HLD"),
     "real-time": ("OCR", "ACR", "ATR", "STU", "FPD", "OJR"),

@@ -16,7 +16,7 @@ from .cells import Row, tidy
 VIDEO_COLUMNS = ("video", "file_name", "youtubeid")
 DELIMITERS = ",;\t|"
 NAN = ("nan", "NaN")
-MAX_REPORTED = 20
+MAX_REPORTED = 20  # a fault that all rows share would otherwise flood the screen
 
 
 class Table(NamedTuple):

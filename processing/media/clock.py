@@ -9,8 +9,8 @@ from av.container import InputContainer
 from .sampling import Pending
 
 MAX_GAP_SECONDS, MAX_STEP_BACK_SECONDS = 10.0, 0.1  # beyond these, the ffmpeg program takes the clock to have jumped
-MIN_STEP_SECONDS = 1e-4
-FALLBACK_RATE = 25
+MIN_STEP_SECONDS = 1e-4  # keeps times rising where a stamp repeats, and survives rounding to microseconds
+FALLBACK_RATE = 25  # FFmpeg's own for a stream that states none
 
 
 def may_jump(container: InputContainer) -> bool:

@@ -20,7 +20,7 @@ from .network import TIMEOUT_SECONDS as TIMEOUT_SECONDS
 from .network import is_address as is_address
 
 LIVE_PROBE_MICROSECONDS = "1000000"  # FFmpeg's default delays the first frame by five seconds
-HEAD_BYTES = 4096
+HEAD_BYTES = 4096  # enough to tell a playlist, or an MP4 whose index comes first
 PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
 
 

@@ -16,9 +16,9 @@ from .errors import DECODER_LIMITS, DamagedVideoWarning, VideoError, check_pictu
 from .sampling import Pending
 from .skipping import can_skip, is_indexed, near, planned
 
-MISSING_TAIL_SECONDS = 1.0
+MISSING_TAIL_SECONDS = 1.0  # a header's length is not exact, so a smaller shortfall is no damage
 SEEK_LEAD_FRAMES = 8  # a frame may be stored after a keyframe that is shown later
-TS_PACKET_BYTES = (188, 192, 204)
+TS_PACKET_BYTES = (188, 192, 204)  # plain, with M2TS's time code, and with error correction
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ignore WebM's transparency
 
 

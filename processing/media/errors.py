@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-MAX_PIXELS = 8192 * 4320
+MAX_PIXELS = 8192 * 4320  # 8K; a small file could otherwise claim a picture that fills the memory
 DECODER_LIMITS = {"max_pixels": str(MAX_PIXELS)}
 
 

@@ -11,7 +11,7 @@ import av
 from .network import READ_ERRORS, Client
 
 OPTIONS = {"protocol_whitelist": "none", "http_persistent": "0", "http_multiple": "0", "extension_picky": "0"}
-MAX_PART_BYTES = 1 << 30
+MAX_PART_BYTES = 1 << 30  # a part is held in memory, and a server may never end it
 URI = re.compile(r'^[^#\s].*|(?<=[:,]URI=")[^"\n]*', re.MULTILINE)
 
 

@@ -18,7 +18,7 @@ from .errors import VideoError, describe
 
 TIMEOUT_SECONDS = 30.0
 READ_ERRORS = (OSError, HTTPException)
-RTSPS_PORT = 322
+RTSPS_PORT = 322  # as registered with IANA
 
 
 def is_address(source: object) -> bool:

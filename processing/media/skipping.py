@@ -11,8 +11,8 @@ from av.container import InputContainer
 from .sampling import TICK_TOLERANCE
 
 RELIABLE_FORMATS = {"mp4", "matroska"}  # their packets carry the times at which frames are shown
-MAX_GROUP_BYTES = 32e6
-MAX_GROUP_PACKETS = 1000
+MAX_GROUP_BYTES = 32e6  # groups are held in memory, and keyframes may be far apart
+MAX_GROUP_PACKETS = 1000  # likewise, where packets are tiny
 # For each codec: the byte of its header that gives the size of a unit's length, and whether a unit is an IDR picture
 CODECS: dict[str, tuple[int, Callable[[int], bool]]] = {
     "h264": (4, lambda header: header & 31 == 5),

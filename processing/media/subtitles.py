@@ -8,11 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-MAX_FILE_BYTES = 8 << 20
-MAX_ROLLING_ROWS = 4
-MAX_ROLLING_GAP_SECONDS = 1.0
+MAX_FILE_BYTES = 8 << 20  # the file is read whole, and a video may be passed by mistake
+MAX_ROLLING_ROWS = 4  # the most that roll-up captions (CEA-608) show
+MAX_ROLLING_GAP_SECONDS = 1.0  # after a longer pause, the same words count as said again
 FLASH_SECONDS = 0.05  # YouTube shows each finished row once more, for 10 ms
-MPEG_TICKS = 90_000
+MPEG_TICKS = 90_000  # a second of MPEG-TS's clock
 
 _TIME = r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d?)(?:[.,:](\d{1,9}))?"
 _TIMING = re.compile(rf"(?=\d+:\d+[:.,]){_TIME}\s*[-\u2013\u2014]+ ?>\s*{_TIME}(?![\d:,]|\.\d)")

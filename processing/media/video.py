@@ -21,9 +21,9 @@ from .prefetching import prefetched
 from .sampling import Frame, Pending, check_rate, sample
 from .stills import read_animation, read_picture
 
-THUMBNAIL_SIDE = 128
+THUMBNAIL_SIDE = 128  # `between` holds every frame of its spans at once
 Spans = Sequence[tuple[float, float]]
-PREFETCHED_FRAMES = 4
+PREFETCHED_FRAMES = 4  # few, as each is held at full size
 
 
 def unwrap(source: Any) -> Any:

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from videoscaffold.processing import Frame
 from videoscaffold.processing.media.live import LiveVideo
 
-RELEASE_SECONDS = 1.0
+RELEASE_SECONDS = 1.0  # short, as a stalled read must not hold up `close`
 
 
 class SourceLostWarning(UserWarning):

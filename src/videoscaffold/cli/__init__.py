@@ -9,7 +9,7 @@ from importlib import import_module
 
 from .parser import build_parser
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the shell's status for Ctrl-C: 128 + SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -10,9 +10,9 @@ from ..pipeline import VideoQAPipeline, pipeline_of
 from . import page, visit
 from .guard import UploadsOnly
 
-KEPT_SECONDS = 3600
-MAX_VISITS = 32
-MAX_WAITING = 16
+KEPT_SECONDS = 3600  # so that uploads and their memories do not pile up
+MAX_VISITS = 32  # each holds a stream's memory
+MAX_WAITING = 16  # jobs run one at a time, so a longer queue is only a longer wait
 
 
 def build(qa: VideoQAPipeline, max_minutes: float) -> gr.Blocks:

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_BODY_BYTES = 100_000
+MAX_BODY_BYTES = 100_000  # the body is held in memory, and the longest question fits many times
 FORM_ROUTES = ("/gradio_api/upload", "/login")
 _OTHER_WAYS_IN = re.compile(r"https?:|/proxy=|/process_recording", re.IGNORECASE)
 
