@@ -32,7 +32,7 @@ def watch(qa: VideoQAPipeline, path: str, max_minutes: float, progress: gr.Progr
     def report(seconds: float, expected_seconds: float | None) -> None:
         if max(seconds, expected_seconds or 0) > 60 * max_minutes:
             raise _shown(f"The video is longer than {max_minutes:g} minutes.")
-        progress((int(seconds), expected_seconds and int(expected_seconds)), desc="Watching", unit="s")
+        progress((int(seconds), int(expected_seconds) if expected_seconds else None), desc="Watching", unit="s")
 
     try:
         return Visit(qa.watch(Path(path), progress=report))
