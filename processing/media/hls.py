@@ -11,7 +11,7 @@ import av
 from .network import READ_ERRORS, Client
 
 OPTIONS = {"protocol_whitelist": "none", "http_persistent": "0", "http_multiple": "0", "extension_picky": "0"}
-MAX_PART_BYTES = 1 << 30
+MAX_PART_BYTES = 1 << 30  # a part is held in memory, and a server may never end it
 URI = re.compile(r'^[^#\s].*|(?<=[:,]URI=")[^"\n]*', re.MULTILINE)
 
 
@@ -48,7 +48,6 @@ class Fetcher:
             return _decrypted(data, options["key"], options["iv"])
         if data.startswith(b"#EXTM3U"):  # FFmpeg does not learn of redirects, so addresses are made absolute
             self.has_ended = b"#EXT-X-ENDLIST" in data
-            return URI.sub(
-                lambda uri: self.client.allowed(urljoin(response.url, uri[0].strip())), data.decode()
-            ).encode()
+            playlist = URI.sub(lambda uri: self.client.allowed(urljoin(response.url, uri[0].strip())), data.decode())
+            return playlist.encode()
         return data

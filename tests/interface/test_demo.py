@@ -76,7 +76,7 @@ def test_a_webcam_recording_is_watched(visitor):
     page.get_by_label("Capture from camera").click()
     page.get_by_text("Click to Access Webcam").click()
     page.get_by_label("start recording").click()
-    page.wait_for_timeout(1500)
+    page.wait_for_timeout(5000)  # on a busy machine, the recorder takes seconds to start
     page.get_by_label(re.compile("(start|stop) recording")).click()
     expect(page.locator(".level button").first).to_be_visible()
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from transformers import TextIteratorStreamer
 
 from ..answer import Reply
+from ..pipeline import VideoQAPipeline
 from ..stream import Stream
 from . import page
 
@@ -25,14 +25,14 @@ class Visit:
     chat: list[dict[str, str]] = field(default_factory=list)
 
 
-def watch(qa: Any, path: str, max_minutes: float, progress: Any) -> Visit:
+def watch(qa: VideoQAPipeline, path: str, max_minutes: float, progress: gr.Progress) -> Visit:
     if not Path(path).is_file():
         raise _shown("Upload or record a video first.")
 
     def report(seconds: float, expected_seconds: float | None) -> None:
         if max(seconds, expected_seconds or 0) > 60 * max_minutes:
             raise _shown(f"The video is longer than {max_minutes:g} minutes.")
-        progress((int(seconds), expected_seconds and int(expected_seconds)), desc="Watching", unit="s")
+        progress((int(seconds), int(expected_seconds) if expected_seconds else None), desc="Watching", unit="s")
 
     try:
         return Visit(qa.watch(Path(path), progress=report))
