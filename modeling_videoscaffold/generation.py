@@ -17,7 +17,7 @@ from transformers.modeling_utils import slice_logits_to_keep
 from transformers.utils import can_return_tuple
 
 from videoscaffold.processing.downloads import place_of
-from videoscaffold.processing.processor import VideoBatch
+from videoscaffold.processing.processor import VideoBatch, VideoScaffoldProcessor
 
 from .backbone.unhooked import finish_logits, random_wrapper
 from .backbone.wrapper import Wrapper
@@ -127,7 +127,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
     def push_to_hub(  # type: ignore[override]
         self,
         repo_id: str,
-        processor: Any = None,
+        processor: VideoScaffoldProcessor | None = None,
         *,
         private: bool | None = None,
         token: str | None = None,

@@ -76,7 +76,7 @@ class VideoScaffoldWatcher(VideoScaffoldPreTrainedModel):
     ) -> None:
         super().__init__(config)
         config.check()
-        self.backbone: Any = backbone  # first, since a saved optimiser knows the weights by their order
+        self.backbone = backbone  # first, since a saved optimiser knows the weights by their order
         self.event_encoder = encoder = EventEncoder(config, siglip)
         self.segmenter = EventSegmenter(config, encoder.glimpse_width, encoder.width)
         self.consolidator = EventConsolidator(config, encoder.width)
@@ -90,13 +90,16 @@ class VideoScaffoldWatcher(VideoScaffoldPreTrainedModel):
 class VideoScaffoldModel(VideoScaffoldWatcher):
     """Everything but the LM head. Its hidden states line up with `input_ids`, where a video is one token."""
 
+    if TYPE_CHECKING:
+        backbone: PreTrainedModel
+
     def __init__(
         self, config: VideoScaffoldConfig, wrapper: Wrapper | None = None, siglip: SiglipModel | None = None
     ) -> None:
         wrapper = wrapper or random_wrapper(config.vlm_config)
         super().__init__(config, siglip, wrapper.hand_over())
         self.wrapper = wrapper
-        tower_width = self.backbone.config.vision_config.hidden_size
+        tower_width = wrapper.body.config.vision_config.hidden_size
         self.interface = Interface(config, self.event_encoder.width, tower_width, self.wrapper.token_width)
         if config.moe_location == "language_model":
             width = config.get_text_config().hidden_size
@@ -142,7 +145,7 @@ class VideoScaffoldModel(VideoScaffoldWatcher):
                 raise ValueError("pixel_values_videos needs the whole prompt as input_ids, and no filled cache.")
             else:
                 inputs, origins, prediction_loss = splice(self, input_ids, attention_mask, pixel_values_videos)
-            outputs = self.wrapper.run(**{**kwargs, **inputs, "cache": cache})
+            outputs: Any = self.wrapper.run(**{**kwargs, **inputs, "cache": cache})
         balance_loss = routing.balance_loss()
         terms = ((self.config.balance_loss_weight, balance_loss), (self.config.prediction_loss_weight, prediction_loss))
         weighted = [weight * loss for weight, loss in terms if loss is not None]

@@ -79,7 +79,7 @@ class PictureProcessor:
         self.layout = lru_cache(maxsize=16)(self._layout)
         # White space around a picture's special tokens belongs in the template, where it joins with its neighbours.
         ids = self(Image.new("RGB", (64, 64)))["input_ids"][0].tolist()
-        lead, trail = (list(takewhile(lambda id: tokenizer.decode(id).isspace(), run)) for run in (ids, ids[::-1]))
+        lead, trail = (list(takewhile(lambda id: str(tokenizer.decode(id)).isspace(), run)) for run in (ids, ids[::-1]))
         self._own = slice(len(lead), -len(trail) or None)
         self._in_text = tokenizer.decode(lead) + self.stock.image_token + tokenizer.decode(trail[::-1])
 

@@ -11,6 +11,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 from trl import SFTConfig, SFTTrainer
 
+from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
 from videoscaffold.modeling_videoscaffold.hub.card import make_card
 from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device, best_dtype
 from videoscaffold.processing import VideoScaffoldProcessor
@@ -56,7 +57,7 @@ class VideoSFTTrainer(SFTTrainer):
 
     def __init__(
         self,
-        model: Any,
+        model: VideoScaffoldForConditionalGeneration | PeftModel,
         args: SFTConfig,
         *,
         train_dataset: Any,
@@ -86,7 +87,9 @@ class VideoSFTTrainer(SFTTrainer):
             if args.fp16 and weights.requires_grad:
                 weights.data = weights.data.float()
 
-        self.scaffold: Any = getattr(self.model, "get_base_model", lambda: self.model)()
+        self.scaffold: VideoScaffoldForConditionalGeneration = getattr(
+            self.model, "get_base_model", lambda: self.model
+        )()
         for name in NEW_MODULES:
             getattr(self.scaffold.model, name).float()
         self.scaffold._no_split_modules = _layer_classes(self.scaffold.model.get_decoder())  # what FSDP wraps
@@ -102,7 +105,11 @@ class VideoSFTTrainer(SFTTrainer):
                 config.base_model_name_or_path = str(Path(base).resolve()) if Path(base).is_dir() else base
 
     def compute_loss(
-        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+        self,
+        model: torch.nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
     ) -> Any:
         """TRL's fused loss never runs the outer `forward`, so the extra losses are taken from the inner model."""
         seen = []

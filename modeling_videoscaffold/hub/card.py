@@ -1,7 +1,7 @@
 """The model card of a checkpoint or an adapter. The project's model_card.md is that of the default model."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from huggingface_hub import ModelCard, ModelCardData
 
@@ -9,18 +9,23 @@ from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 
 from ..configuration import VideoScaffoldConfig
 
+if TYPE_CHECKING:
+    from ..generation import VideoScaffoldForConditionalGeneration
+
 TEMPLATE = Path(__file__).with_name("card_template.md")
 
 
-def _public(name: str) -> str | None:
+def _public(name: str | None) -> str | None:
     """A Hub id. A local path means nothing to others, and can give away a user's name."""
     return None if not name or Path(name).is_absolute() or Path(name).exists() else name
 
 
-def make_card(model: Any, name: str, is_adapter: bool = False, source: str | None = None) -> ModelCard:
+def make_card(
+    model: "VideoScaffoldForConditionalGeneration", name: str, is_adapter: bool = False, source: str | None = None
+) -> ModelCard:
     """`source` is what the model is loaded by, if that is not `name`."""
     config, inner = model.config, model.model
-    backbone = _public(getattr(config.vlm_config, "text_model", "") or config.vlm_config.name_or_path)
+    backbone = _public(getattr(inner.backbone.config, "text_model", "") or inner.backbone.config.name_or_path)
     base, has_lora = _public(model.name_or_path) or backbone, is_adapter or getattr(config, "has_lora", False)
     is_trained = not inner.interface.is_untrained if inner.interface.gate is None else bool(inner.interface.gate.any())
     rules = (*inner.segmenter.named_parameters(), *inner.consolidator.named_parameters())
@@ -42,7 +47,7 @@ def make_card(model: Any, name: str, is_adapter: bool = False, source: str | Non
         name=name,
         source=source or name,
         kind="LoRA adapter" if is_adapter else "model",
-        base=backbone or f"a local {config.vlm_config.model_type} checkpoint",
+        base=backbone or f"a local {inner.backbone.config.model_type} checkpoint",
         encoder=_public(config.event_encoder) or "a local SigLIP checkpoint",
         corrections="trained" if is_corrected else "untrained, and so zero",
         interface=config.interface,

@@ -5,7 +5,10 @@ import json
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .pipeline import VideoQAPipeline
 
 SAMPLED_WEIGHTS = 64
 FRAMES_VERSION = 2  # raise it when the same file gives other frames, times or colours
@@ -38,7 +41,7 @@ def weights_digest(parameters: Iterable[Any]) -> str:
     return found.hexdigest()[:20]
 
 
-def model_settings(qa: Any) -> dict[str, Any]:
+def model_settings(qa: "VideoQAPipeline") -> dict[str, Any]:
     """All that a pipeline's answers depend on."""
     model = qa.model
     return {
@@ -49,5 +52,5 @@ def model_settings(qa: Any) -> dict[str, Any]:
         "generation": {name: repr(value) for name, value in qa.generate_kwargs.items()},
         "config": model.config.settings,
         "versions": versions(),
-        **({"endpoint": [qa.reader.name, qa.reader.model]} if qa.endpoint else {}),
+        **({"endpoint": [qa.endpoint.name, qa.endpoint.model]} if qa.endpoint else {}),
     }

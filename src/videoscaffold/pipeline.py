@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
-from transformers import AutoProcessor, Pipeline, pipeline
+from transformers import AutoProcessor, Pipeline, PreTrainedModel, ProcessorMixin, pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
@@ -14,6 +14,7 @@ from videoscaffold.modeling_videoscaffold.hub.adapters import adapter_base
 from videoscaffold.modeling_videoscaffold.hub.loading import load_watcher, wrap
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
+from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device
 from videoscaffold.processing import Video, VideoScaffoldProcessor
 from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
@@ -25,6 +26,9 @@ from .answer import Reply
 from .progress import Progress, with_progress
 from .rows import Row, Rows
 from .stream import PathLike, Stream
+
+if TYPE_CHECKING:
+    from .endpoint import Endpoint
 
 
 class Unloaded(NamedTuple):
@@ -43,8 +47,9 @@ class Unloaded(NamedTuple):
 
     def load(self, device: Any, is_served: bool) -> VideoScaffoldPreTrainedModel:
         options = dict(self.options)
-        if device is not None and options.get("device_map") is None:
-            options["device_map"] = torch.device("cpu" if device == -1 else device)
+        device = best_device() if device is None else torch.device("cpu" if device == -1 else device)
+        if options.get("device_map") is None and (device.type != "cpu" or best_device().type != "cpu"):
+            options["device_map"] = device
         is_own = adapter_base(self.name, options) or isinstance(stored_config(self.name, options), VideoScaffoldConfig)
         loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
         return loader(self.name, **options)
@@ -64,15 +69,15 @@ class VideoQAPipeline(Pipeline):
         endpoint_timeout: Seconds to wait for one reply.
     """
 
-    model: Any
+    model: VideoScaffoldPreTrainedModel
     processor: VideoScaffoldProcessor
     _load_processor = _load_tokenizer = _load_image_processor = False  # type: ignore[assignment]
     _load_feature_extractor = _load_video_processor = False  # type: ignore[assignment]
 
     def __init__(
         self,
-        model: Any,
-        processor: Any = None,
+        model: PreTrainedModel | Unloaded,
+        processor: ProcessorMixin | str | None = None,
         endpoint: str | None = None,
         endpoint_model: str | None = None,
         endpoint_timeout: float | None = None,
@@ -92,15 +97,17 @@ class VideoQAPipeline(Pipeline):
         elif not isinstance(processor, VideoScaffoldProcessor):
             processor = VideoScaffoldProcessor.for_model(model)
         super().__init__(model=model, processor=processor, **kwargs)
-        self.endpoint: Reader | None = None
+        self.endpoint: Endpoint | None = None
         if endpoint is not None:
-            from .endpoint import Endpoint
+            from . import endpoint as served
 
-            self.endpoint = Endpoint(model.config, processor, endpoint, endpoint_model, endpoint_timeout)
+            self.endpoint = served.Endpoint(
+                self.model.config, self.processor, endpoint, endpoint_model, endpoint_timeout
+            )
 
     @property
     def reader(self) -> Reader:
-        return self.endpoint or self.model.base_model.reader(self.processor)
+        return self.endpoint or self._whole_model().model.reader(self.processor)
 
     @property
     def generate_kwargs(self) -> dict[str, Any]:
@@ -208,7 +215,7 @@ class VideoQAPipeline(Pipeline):
         return self._whole_model().push_to_hub(repo_id, self.processor, **kwargs)
 
     def _whole_model(self) -> VideoScaffoldForConditionalGeneration:
-        if not self.model.can_generate():
+        if not isinstance(self.model, VideoScaffoldForConditionalGeneration):
             raise ValueError("This pipeline's backbone is at an endpoint, so there is no checkpoint to save.")
         return self.model
 
@@ -230,7 +237,7 @@ def load_pipeline(
     check_rate("fps", fps)
     served = {name: settings.pop(name) for name in ("endpoint", "endpoint_model") if name in settings}
     options: Any = {**served, "dtype": dtype, "model_kwargs": settings, **({"device_map": device} if device else {})}
-    qa: Any = pipeline("video-qa", model=model or DEFAULT_BACKBONE, **options)  # type: ignore[call-overload]
+    qa: VideoQAPipeline = pipeline("video-qa", model=model or DEFAULT_BACKBONE, **options)  # type: ignore[call-overload]
     qa.processor.fps = fps or qa.processor.fps
     return qa
 
