@@ -108,16 +108,19 @@ class Reader(ABC):
 
         return [text.numpy().tobytes().decode() for text in self._remarks(memory, moments, CAPTION_PROMPT, caption)]
 
-    def sees(self, memory: VideoMemory, moment: Moment, text: str, if_unable: bool = True) -> bool:
-        """Whether the frame shows `text`. Each reader's own taste for yes or no is found by asking of a blank frame."""
+    def sees(self, memory: VideoMemory, moment: Moment, text: str, prior: float = 0.0) -> bool:
+        """Whether the frame shows `text`. Each reader's own taste for yes or no is found by asking of a blank frame.
+
+        With a `prior` of 1, other evidence is strong, and only a frame that makes a yes less likely is refused.
+        """
         if not self.can_judge:
-            return if_unable
+            return prior > 0
         question = f"Does this show {text}? Answer yes or no."
 
         def gain(chats: list[Chat]) -> list[Tensor]:
             blank = self.learnt.setdefault("blank", Still(torch.full((3, 256, 256), 128, dtype=torch.uint8)))
             control = said("user", *with_times([blank], [moment.start_seconds], moment.end_seconds), question)
             seen = self.weigh(chats[0], ["Yes", "No"]).softmax(0)[0]
-            return [seen - self.weigh([control], ["Yes", "No"]).softmax(0)[0] if seen > SEEN_GAIN else seen]
+            return [seen - self.weigh([control], ["Yes", "No"]).softmax(0)[0] if seen > SEEN_GAIN else seen - 1]
 
-        return bool(self._remarks(memory, [moment], question, gain)[0] > SEEN_GAIN)
+        return bool(self._remarks(memory, [moment], question, gain)[0] > SEEN_GAIN * (1 - 2 * prior))

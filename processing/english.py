@@ -10,6 +10,11 @@ FIRST_OR_LAST = r"\b(first|last)(?= (?:appear|shown?|seen?|visible|time))"
 OUTER_SCENE = (
     r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
 )
+OUTER_SPAN = (
+    r"\b(?:(letzt|[úu]ltim|derni|laatst|последн)|erst|primer|primeir|premi|prim[io]\b|eerst|перв)|(最后|最後)|最初|开头"
+)
+SHIFT = rf"\b({LENGTH}) (?:(later|after(?: that|wards?)?)|earlier|before(?: that)?)\W*$"
+PRONOUNS = r"(?i)\b(?:it|its|he|him|his|she|her|they|them|their|that|this|those|these|one)\b"
 MINUTES = r"\bmin|分|мин|분"  # and the same in the other languages of the examples
 NO_TIME = r"\bthe \d{1,3}0s\b|\b\d{1,6}m\b"  # decades and metres
 TOLD_TIME = (
@@ -45,11 +50,11 @@ def window_in(text: str) -> Window | None:
         seconds = UNIT_SECONDS[edge[3][0]] if edge[3].isalpha() else to_seconds(edge[3])
         if edge[2] in ("first", "opening"):
             return Window(seconds) if edge[1] == "after the " else Window(0, seconds)
-        return None if edge[1] == "before the " else Window(-seconds)
+        return Window(0, -seconds) if edge[1] == "before the " else Window(-seconds)
     if ordinal := re.search(r"\bthe (\d{1,6})(?:st|nd|rd|th) (second|minute)\b", text):
         step = UNIT_SECONDS[ordinal[2][0]]
         return Window(max(0, int(ordinal[1]) - 1) * step, max(1, int(ordinal[1])) * step)
-    if ago := re.search(rf"\b({LENGTH}) ago\b", text):
+    if ago := re.search(rf"\b({LENGTH}) (?:ago|(?:before|from) the end)\b", text):
         return Window(-to_seconds(ago[1]), is_instant=True)
     instants = re.findall(
         rf"(?:\b(?:at|around|near|timestamp|time)|@) (?:about |around |roughly |the )?({_TIME})"

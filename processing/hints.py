@@ -32,9 +32,21 @@ from .questions import SENTENCE_END, Question
 from .times import CLOCK, Window, to_seconds
 
 # when: asks for a time in the video. happens: for that, or for a time that the video tells of.
-# first, last: of several things. start, end: of the video. count: of appearances. repeats: of an action.
+# first, last: of several things. start, middle, end: of the video. count: of appearances. repeats: of an action.
 Intent = Literal[
-    "plain", "whole", "when", "happens", "after", "before", "first", "last", "start", "end", "count", "repeats"
+    "plain",
+    "whole",
+    "when",
+    "happens",
+    "after",
+    "before",
+    "first",
+    "last",
+    "start",
+    "middle",
+    "end",
+    "count",
+    "repeats",
 ]
 INTENTS: tuple[Intent, ...] = get_args(Intent)
 WORDINGS = Path(__file__).with_name("wordings.txt")
@@ -186,8 +198,12 @@ def _window_in(text: str) -> Window | None:
     """By English wording, or else by the bare numbers, which are seconds."""
     numbers = re.findall(CLOCK, text) or re.findall(r"(?<![\d.])\d{1,6}(?!\d)", re.sub(english.NO_TIME, "", text))
     in_minutes = re.search(english.MINUTES, text) and not re.search(CLOCK, text)
-    bare = Window.over([to_seconds(number) * (60 if in_minutes else 1) for number in numbers]) if numbers else None
-    return english.window_in(text) or bare
+    times = [to_seconds(number) * (60 if in_minutes else 1) for number in numbers]
+    if (worded := english.window_in(text)) or not times:
+        return worded
+    if len(times) == 1 and times[0] and (outer := re.search(english.OUTER_SPAN, text)):
+        return Window(-times[0]) if outer[1] or outer[2] else Window(0, times[0])
+    return Window.over(times)._replace(marks=())
 
 
 def hint_for(question: Question, **download_options: Any) -> Hint:
@@ -200,7 +216,7 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
     chances, (follows, timed) = sentence[:-2].softmax(-1), sentence[-2:].sigmoid().tolist()
     window = _window_in(everything) if timed > POSSIBLE else None
     # A number in the question is the time that "start" or "end" would name, and options answer no "when".
-    for intent in ("start", "end") * bool(window) + ("when", "happens") * bool(question.options):
+    for intent in ("start", "middle", "end") * bool(window) + ("when", "happens") * bool(question.options):
         chances[0], chances[INTENTS.index(intent)] = chances[0] + chances[INTENTS.index(intent)], 0
     intent = INTENTS[int(chances.argmax())]
     alike = next(

@@ -23,16 +23,22 @@ class Window(NamedTuple):
 
     Attributes:
         is_instant: The question names one moment, `start_seconds`. Infinity then means the newest frame.
+        marks: The moments that it names, if there are several.
     """
 
     start_seconds: float = 0.0
     end_seconds: float = math.inf
     is_instant: bool = False
+    marks: tuple[float, ...] = ()
 
     @classmethod
     def over(cls, times: Sequence[float]) -> "Window":
         """The one moment, or all from the first to the last."""
-        return cls(times[0], is_instant=True) if len(set(times)) == 1 else cls(min(times), max(times) + 1)
+        return (
+            cls(times[0], is_instant=True)
+            if len(set(times)) == 1
+            else cls(min(times), max(times) + 1, marks=tuple(times))
+        )
 
 
 def clock(seconds: float) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor
 from videoscaffold.processing.questions import Question
 
 from ..batching import batched
-from ..events.timed import Event, Moment, index_at
+from ..events.timed import Event, Moment, index_at, starting_in
 from .track import Clue
 
 PICTURE = "picture"
@@ -50,6 +50,10 @@ class View(NamedTuple):
             self.end_seconds,
         ]
         return [(start, end) for start, end in list(pairwise(edges))[::2] if start < end]
+
+    def lost_scenes(self, events: Sequence[Event]) -> list[tuple[float, float]]:
+        """The forgotten stretches that hold a whole event, so that nothing like them may be left."""
+        return [(a, b) for a, b in self.forgotten if any(event.end_seconds <= b for event in starting_in(events, a, b))]
 
 
 class Match(NamedTuple):

@@ -40,6 +40,7 @@ class Evidence:
         finding: What the memory worked out that a few frames cannot show, as a sentence for the prompt.
         answer: The whole reply, where the memory alone has it.
         captions: A sentence about each frame.
+        forgotten: Scenes that might have held the answer.
         stands_alone: The question names a subject of its own, so the turns before it could only mislead.
     """
 
@@ -52,6 +53,7 @@ class Evidence:
     finding: str = ""
     answer: str | None = None
     captions: Sequence[str] = ()
+    forgotten: Sequence[tuple[float, float]] = ()
     stands_alone: bool = False
 
     @cached_property

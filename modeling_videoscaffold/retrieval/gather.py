@@ -1,11 +1,14 @@
 """From a memory and a question to ranked evidence. Every way of asking, and training, comes through `gather`."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
+from videoscaffold.processing import english
 from videoscaffold.processing.hints import Hint, hint_for
 from videoscaffold.processing.questions import STEM_CHARACTERS, Question
+from videoscaffold.processing.times import Window, to_seconds
 
 from ..events.timed import index_at
 from ..memory.matching import CLEAR_SCORE, Search
@@ -27,17 +30,28 @@ class Gatherer(Searcher):
             warnings.warn(f"{problem} Taking it for no time in the video, and looking at all of it.", stacklevel=1)
             hint = hint._replace(window=None)
         before = self._kept(earlier[-FOLLOWED_TURNS:]) if earlier and (hint.follows or hint.may_follow) else None
-        if before and hint.follows:
+        turns_to = before and self._is_new_subject(question, hint)  # as in "What about the cat?"
+        if before and hint.follows and not turns_to:
             hint = hint._replace(subject=self._referent(before))
+            if before.clues and (shift := re.search(english.SHIFT, question.stem.lower())):
+                start, end = min(before.clues).start_seconds, max(before.clues).end_seconds
+                seconds = (start + end) / 2 + to_seconds(shift[1]) * (1 if shift[2] else -1)
+                hint = Hint(subject=hint.subject, window=Window(max(0, seconds), is_instant=True), follows=True)
         search = self.search(question, question.given_window or (hint.window if hint.is_sure else None))
         if not (hint.is_sure or hint.window) and question.options and Timeline(search, hint.subject).is_contested:
             hint = hint._replace(is_sure=True)  # most options are there, so only their order can be meant
-        evidence = hinted(self, search, hint, before if hint.follows else None) or self.plain(search, hint)
+        evidence = (
+            hinted(self, search, hint, before if hint.follows and not turns_to else None)
+            or self.timed(search, hint)
+            or self.plain(search, hint)
+        )
         if not hint.is_sure:
             evidence = self._widened(evidence, search, hint)
-        if before:
+        if before and not turns_to:
             evidence = self._following(evidence, search, before, hint.follows)
         evidence = self._with_words(evidence, search)
+        if evidence.basis in ("overview", "clip") and (lost := search.view.lost_scenes(self.tree[0])):
+            evidence = replace(evidence, forgotten=lost)  # nothing that is left stands out, but one of these might have
 
         scenes = len({index_at(evidence.events, moment.start_seconds) for moment in evidence.moments})
         if (
@@ -67,6 +81,11 @@ class Gatherer(Searcher):
             return turn
         found = self.gather(turn.question, earlier[:-1], is_captioned=False)
         return turn._replace(basis=found.basis, clues=found.clues, subject=found.subject)
+
+    def _is_new_subject(self, question: Question, hint: Hint) -> bool:
+        if re.search(english.PRONOUNS, question.stem) or hint.subject == question.stem:
+            return False
+        return bool(self.memory.pictures.search(self.search(Question(hint.subject), question.given_window)))
 
     def _referent(self, before: Turn) -> str:
         """What "it" is: the last answer or what was asked about, whichever fits that turn's best frame better."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from num2words import num2words
@@ -30,8 +31,8 @@ def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) 
     direction, timeline, events = DIRECTIONS.get(hint.intent, 0), Timeline(search, hint.subject), searcher.tree[0]
     if hint.intent in ("when", "happens"):
         return _when(searcher, search, hint, is_known=before is not None)
-    if hint.intent in ("start", "end"):
-        edge = around(search.view, events, direction * math.inf)
+    if hint.intent in ("start", "middle", "end"):
+        edge = around(search.view, events, direction * math.inf if direction else sum(search.view[1:]) / 2)
         return replace(searcher.plain(replace(search, view=edge), hint), basis="timed")
     if hint.intent in ("after", "before") and re.search(english.OUTER_SCENE, search.question.stem.lower()):
         timeline.check_remembered(search.view.start_seconds if direction > 0 else search.view.end_seconds, direction)
@@ -74,7 +75,7 @@ def _when(searcher: Searcher, search: Search, hint: Hint, is_known: bool) -> Evi
     spans = " and ".join(f"from {clock(c.start_seconds)} to {clock(c.end_seconds)}" for c in clues[:TOLD_SPANS])
     answer = f"{spans.capitalize()}. {doubt}".strip() if clues else NOT_FOUND
     if not clues and search.view.forgotten:
-        answer = f"I did not find that in what I remember. {forgotten_in(search.view)}"
+        answer = f"I did not find that in what I remember. {forgotten_in(search.view.forgotten)}"
     # With nothing found, a model that writes the reply, or is trained on it, still gets frames to look at.
     shown = clues[:TOLD_SPANS] or [clue._replace(is_aside=True) for clue in searcher.plain(search, hint).clues]
     evidence = searcher.evidence(search, hint, shown, "pointed")
@@ -88,19 +89,16 @@ def _tells_a_time(searcher: Searcher, search: Search) -> bool:
     )
     if any(not clue.is_aside and re.search(english.TOLD_TIME, clue.text or "") for found in others for clue in found):
         return True
-    return searcher.reader.sees(
-        searcher.memory, search.moments[int(search.scores.argmax())], english.WRITTEN_TIME, False
-    )
+    return searcher.reader.sees(searcher.memory, search.moments[int(search.scores.argmax())], english.WRITTEN_TIME)
 
 
 def _forgotten_beyond(view: View, clue: Clue, direction: int) -> str:
     """Where an earlier (-1) or a later (1) sighting may have been, if anywhere."""
     start, end = (clue.end_seconds, view.end_seconds) if direction > 0 else (view.start_seconds, clue.start_seconds)
     beyond = View([m for m in view.moments if m.end_seconds > start and m.start_seconds < end], start, end)
-    return forgotten_in(beyond) if beyond.forgotten else ""
+    return forgotten_in(beyond.forgotten) if beyond.forgotten else ""
 
 
-def forgotten_in(view: View) -> str:
-    gaps = view.forgotten
+def forgotten_in(gaps: Sequence[tuple[float, float]]) -> str:
     lost = sum(end - start for start, end in gaps)
     return f"Between {clock(gaps[0][0])} and {clock(gaps[-1][1])}, {lost:.0f} s are forgotten."

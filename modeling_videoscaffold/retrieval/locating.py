@@ -29,14 +29,18 @@ def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: S
     base = min(float(scores.median()), ORDINARY_SCORE)
     floor = max(POSSIBLE_SCORE, base + FURTHER_LEVEL * (float(scores.max()) - base))
 
-    def is_shown(moment: Moment) -> bool:
+    def is_shown(index: int) -> bool:
+        moment, prior = (
+            search.moments[index],
+            (float(scores[index]) - POSSIBLE_SCORE) / (CERTAIN_SCORE - POSSIBLE_SCORE),
+        )
         judged = next((other for other in verdicts if are_alike(other, moment)), None)
         if not judged and len(verdicts) < MAX_LOOKS:
-            verdicts[judged := moment] = reader.sees(memory, moment, text)
+            verdicts[judged := moment] = reader.sees(memory, moment, text, prior)
         return bool(judged and verdicts[judged])
 
     matches = search.matches(scores, floor, base, limit + MAX_LOOKS)
-    matches = [m for m in matches if scores[m.peak] >= CERTAIN_SCORE or is_shown(search.moments[m.peak])][:limit]
+    matches = [m for m in matches if scores[m.peak] >= CERTAIN_SCORE or is_shown(m.peak)][:limit]
     clues = [search.clue(match, score=float(scores[match.peak])) for match in matches]
     if clues and memory.file and (video := memory.file.open()):
         clues = _refine(encoder, video, memory.pictures.moments, clues)

@@ -54,6 +54,10 @@ class Timeline:
         return [[match for match in self.sightings(scores) if fittest[match.peak] == i] for i, scores in columns]
 
     @property
+    def seen_options(self) -> int:
+        return sum(map(bool, self.offered))
+
+    @property
     def clear_options(self) -> int:
         best = (self.option_scores[found[0].peak, index] for index, found in enumerate(self.offered) if found)
         return sum(bool(score >= CLEAR_SCORE) for score in best)
@@ -72,12 +76,12 @@ class Timeline:
 
     def outermost(self, direction: int) -> list[Clue]:
         """The first (-1) or last (1) sighting of any option, or else of what the whole question describes."""
-        matches = list(chain(*self.offered)) if self.clear_options > 1 else self.sightings(self.search.scores)
+        matches = list(chain(*self.offered)) if self.seen_options > 1 else self.sightings(self.search.scores)
         return self._frames(max(matches, key=lambda match: direction * match.peak)) if matches else []
 
     def option_shown(self, clues: Sequence[Clue]) -> str | None:
         """The one option that stands out in these frames, if it is not just one of several things seen there."""
-        if self.clear_options < 2:
+        if self.seen_options < 2:
             return None
         rows = [index_at(self.search.moments, clue.frame_seconds or 0) for clue in clues]
         (best, second), (index, _) = self.option_scores[rows].mean(0).topk(2)
@@ -85,9 +89,8 @@ class Timeline:
 
     def check_remembered(self, seam_seconds: float, direction: int) -> None:
         """Raises if a whole scene just before (-1) or after (1) that time is gone: the next would pass for it."""
-        for start, end in self.search.view.forgotten:
-            is_scene = (start <= event.start_seconds and event.end_seconds <= end for event in self.search.tree[0])
-            if seam_seconds == (start if direction > 0 else end) and any(is_scene):
+        for start, end in self.search.view.lost_scenes(self.search.tree[0]):
+            if seam_seconds == (start if direction > 0 else end):
                 raise ForgottenError(start, end)
 
     def beside(self, direction: int) -> list[Clue]:

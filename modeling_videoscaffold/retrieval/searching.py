@@ -23,7 +23,7 @@ from .evidence import Basis, Evidence
 from .locating import locate
 from .ordering import Timeline
 from .overview import overview
-from .windows import within
+from .windows import around, within
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,16 @@ class Searcher:
     def evidence(self, search: Search, hint: Hint, clues: Sequence[Clue], basis: Basis) -> Evidence:
         events = self.watcher.events_over(search.moments, self.tree[0])
         return Evidence(self.memory, clues, events, basis, self.watcher.config.form, hint.subject)
+
+    def timed(self, search: Search, hint: Hint) -> Evidence | None:
+        """Where the question names several moments, frames of each."""
+        if not (
+            marks := hint.window.marks if hint.window and hint.is_sure and not search.question.given_window else ()
+        ):
+            return None
+        views = (around(search.view, self.tree[0], mark) for mark in marks[: search.counts.overview])
+        shown = [moment for view in views for moment in evenly(view.moments, max(1, search.counts.clip // len(marks)))]
+        return self.evidence(search, hint, merged(on_their_own(shown)), "timed")
 
     def plain(self, search: Search, hint: Hint) -> Evidence:
         """What the question points to, or else a look at everything in view."""

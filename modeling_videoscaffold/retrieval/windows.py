@@ -30,7 +30,9 @@ def problem_with(window: Window, events: Sequence[Event]) -> str | None:
     first, end = events[0].start_seconds, events[-1].end_seconds
     if end + SLACK_SECONDS < window.start_seconds < math.inf:
         return f"The question is about {window.start_seconds:g} s, but the video so far ends at {end:g} s."
-    if window.end_seconds <= first or (window.is_instant and 0 < window.start_seconds < first - SLACK_SECONDS):
+    if window.end_seconds + end * (window.end_seconds < 0) <= first or (
+        window.is_instant and 0 < window.start_seconds < first - SLACK_SECONDS
+    ):
         return f"The question is about {window.start_seconds:g} s, but the picture begins at {first:g} s."
     return None
 
@@ -43,7 +45,11 @@ def within(moments: Sequence[Moment], events: Sequence[Event], window: Window) -
     start = max(first, window.start_seconds + end * (window.start_seconds < 0))
     start = min(start, math.nextafter(end, 0))
     whole = View(moments, first, end)
-    return around(whole, events, start) if window.is_instant else _between(whole, start, min(end, window.end_seconds))
+    return (
+        around(whole, events, start)
+        if window.is_instant
+        else _between(whole, start, min(end, window.end_seconds + end * (window.end_seconds < 0)))
+    )
 
 
 def around(view: View, events: Sequence[Event], seconds: float) -> View:

@@ -1,5 +1,6 @@
 """Has a reader answer from the evidence, and words the reply."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
@@ -9,6 +10,7 @@ from transformers import NoRepeatNGramLogitsProcessor
 from videoscaffold.modeling_videoscaffold.prompt import evidence_in, shortened
 from videoscaffold.modeling_videoscaffold.reader import Reader, TooMuchError
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Evidence, Turn
+from videoscaffold.modeling_videoscaffold.retrieval.intents import forgotten_in
 from videoscaffold.processing.messages import Chat, Part, said
 from videoscaffold.processing.questions import Question
 
@@ -29,6 +31,7 @@ class Reply(TypedDict):
     answer: str
     evidence: list[Span]
     choice: NotRequired[int]
+    forgotten: NotRequired[list[Span]]
 
 
 def as_span(start_seconds: float, end_seconds: float) -> Span:
@@ -80,4 +83,9 @@ def answer(
         streamer.put(reader.processor.tokenize(reply["answer"]))
         streamer.end()
     reply["evidence"] = [as_span(*span) for span in evidence.spans]
+    if evidence.forgotten:
+        reply["forgotten"], caveat = [as_span(*gap) for gap in evidence.forgotten], forgotten_in(evidence.forgotten)
+        reply["answer"] += f" ({caveat})" * is_written
+        if streamer is not None or not is_written:
+            warnings.warn(f"The answer may lie in what is no longer remembered. {caveat}", stacklevel=3)
     return reply, evidence

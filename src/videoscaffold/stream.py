@@ -202,7 +202,7 @@ class Stream:
             return []
         clues, view = gatherer.locate(text.strip(), window, top_k)
         if not clues and view.forgotten:
-            warnings.warn(f"Nothing that is remembered shows this. {forgotten_in(view)}", stacklevel=2)
+            warnings.warn(f"Nothing that is remembered shows this. {forgotten_in(view.forgotten)}", stacklevel=2)
         return [{**as_span(*clue[:2]), "score": round(clue.score, 4), "source": clue.source} for clue in clues]
 
     def events(self, level: int = 1, *, captions: bool = False) -> list[EventInfo]:

@@ -86,3 +86,17 @@ def test_a_backbone_of_another_family_answers_and_judges_by_its_own_scale():
     assert "orange" in stream.ask("What colour is the astronaut's suit?")["answer"].lower()
     cat = stream.memory.pictures.moments[12]
     assert [stream.reader.sees(stream.memory, cat, text) for text in ("a cat", "a bus")] == [True, False]
+
+
+def test_a_follow_up_can_turn_to_a_new_subject_or_a_later_time(real_qa):
+    stream = real_qa.watch(SAMPLE)
+
+    def scenes_read(question):
+        return {span["start"] // 5 for span in stream.ask(question, max_new_tokens=4)["evidence"]}
+
+    assert [scenes_read(text) for text in ("What colour is the cup?", "What about the cat?")] == [{3}, {2}]
+    assert [scenes_read(text) for text in ("What is shown at 0:02?", "And 5 seconds later?")] == [{0}, {1}]
+    assert scenes_read("What is shown at 0:02 and at 0:17?") == {0, 3}
+    assert scenes_read("What is shown in the middle of the video?") == {2}
+    assert scenes_read("Was passiert in den letzten 5 Sekunden?") == {3}
+    assert stream.ask("Which comes first?", ["a cup", "an astronaut", "a cat"])["choice"] == 1

@@ -258,3 +258,15 @@ def test_edges_are_sought_only_in_the_very_file_that_was_watched(qa, tmp_path, m
         other.replace(path)
     assert stream.locate("a dog")
     assert sought == [path] * (replaced == "never")
+
+
+def test_a_reply_from_what_is_left_says_which_scenes_are_gone(load, processor):
+    qa = pipeline("video-qa", model=load(memory_budget_mb=1, pointed_margin=9), processor=processor, max_new_tokens=1)
+    stream = qa.watch(scenes(*[2] * 300))
+    reply = stream.ask("Describe the video.")
+    kept = [moment.start_seconds for moment in stream.memory.pictures.moments]
+    assert not any(gap["start"] <= seconds < gap["end"] for gap in reply["forgotten"] for seconds in kept)
+    assert reply["answer"].endswith("s are forgotten.)")
+    with pytest.warns(UserWarning, match="no longer remembered"):
+        assert stream.ask("Is there a guitar?", ["yes", "no"])["forgotten"] == reply["forgotten"]
+    assert "forgotten" not in qa(scenes(2, 2), "Describe the video.")
