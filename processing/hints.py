@@ -57,7 +57,7 @@ MAX_TOKENS = 64  # no example is longer
 WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE, WEIGHT_DECAY, SMOOTHING = 128, 16, 32, 0.3, 4e-3, 0.05, 0.03
 SUBJECT_WEIGHT = 3  # its loss is a mean over tokens, most of which are easy
 POSSIBLE = 0.2  # a time or an earlier turn that is less likely than this is not looked at
-LIKELY = 0.5  # an intent that is less likely than not is dropped
+LIKELY = 0.5  # an intent that is less likely than not is dropped, if a plain question is possible
 SURE = 0.7  # below this, a hint only puts its evidence ahead of the plain question's
 
 _FITTING = threading.Lock()
@@ -223,7 +223,7 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
         (pair for pair in (("when", "happens"), ("first", "start"), ("last", "end")) if intent in pair), [intent]
     )
     chance = sum(float(chances[INTENTS.index(other)]) for other in alike)
-    intent = intent if chance > LIKELY else "plain"
+    intent = intent if chance > LIKELY or chances[:2].sum() < POSSIBLE else "plain"
 
     sums = F.pad(in_subject.cumsum(0), (1, 0))
     first, end = divmod(int((sums[None] - sums[:, None]).triu().argmax()), len(sums))  # the run with the highest sum

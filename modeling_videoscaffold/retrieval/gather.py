@@ -13,7 +13,7 @@ from videoscaffold.processing.times import Window, to_seconds
 from ..events.timed import index_at
 from ..memory.matching import CLEAR_SCORE, Search
 from .evidence import Evidence, Turn
-from .intents import hinted
+from .intents import DIRECTIONS, hinted
 from .ordering import Timeline
 from .searching import Searcher, merged
 from .windows import ForgottenError, problem_with
@@ -38,8 +38,9 @@ class Gatherer(Searcher):
                 seconds = (start + end) / 2 + to_seconds(shift[1]) * (1 if shift[2] else -1)
                 hint = Hint(subject=hint.subject, window=Window(max(0, seconds), is_instant=True), follows=True)
         search = self.search(question, question.given_window or (hint.window if hint.is_sure else None))
-        if not (hint.is_sure or hint.window) and question.options and Timeline(search, hint.subject).is_contested:
-            hint = hint._replace(is_sure=True)  # most options are there, so only their order can be meant
+        if not hint.is_sure and question.options and Timeline(search, hint.subject).is_contested:
+            hint = hint._replace(is_sure=True)  # most options are there, so only a time or their order can be meant
+            search = self.search(question, question.given_window or hint.window)
         evidence = (
             hinted(self, search, hint, before if hint.follows and not turns_to else None)
             or self.timed(search, hint)
@@ -47,6 +48,12 @@ class Gatherer(Searcher):
         )
         if not hint.is_sure:
             evidence = self._widened(evidence, search, hint)
+        elif (
+            (hint.window or (hint.intent in DIRECTIONS and evidence.basis in ("timed", "ordered")))
+            and not evidence.finding
+            and (option := Timeline(search, hint.subject).option_shown(evidence.clues))
+        ):
+            evidence = replace(evidence, finding=f"These frames show {option}.")
         if before and not turns_to:
             evidence = self._following(evidence, search, before, hint.follows)
         evidence = self._with_words(evidence, search)

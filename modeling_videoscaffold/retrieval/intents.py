@@ -48,8 +48,6 @@ def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) 
     if not clues and (hint.intent in ("first", "last") or (direction and timeline.is_contested)):
         clues = timeline.outermost(direction)
         finding = _forgotten_beyond(search.view, clues[0], direction) if clues else ""
-    if clues and not finding and (option := timeline.option_shown(clues)):
-        finding = f"These frames show {option}."
     return replace(searcher.evidence(search, hint, clues, "ordered"), finding=finding) if clues else None
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..batching import evenly
 from ..events.timed import index_at
-from ..memory.matching import CLEAR_SCORE, POSSIBLE_SCORE, SPAN_LEVEL, Match, Search, on_their_own
+from ..memory.matching import CLEAR_SCORE, POSSIBLE_SCORE, RIVAL_LEVEL, SPAN_LEVEL, Match, Search, on_their_own
 from ..memory.track import Clue
 from .windows import ForgottenError
 
@@ -39,19 +39,22 @@ class Timeline:
         columns = [self.search.score([option]).amax(-1) for option in options]
         return torch.stack(columns, -1) if columns else torch.empty(len(self.search.moments), 0)
 
-    def sightings(self, scores: Tensor) -> list[Match]:
+    def sightings(self, scores: Tensor, level: float = SPAN_LEVEL) -> list[Match]:
         """Every run of moments that shows the thing, best first, or none if it stands out nowhere."""
         best, base = float(scores.max()), float(scores.quantile(ORDINARY_QUANTILE))
         if best - base < self.search.margin or best < POSSIBLE_SCORE:
             return []
-        return self.search.matches(scores, base + SPAN_LEVEL * (best - base), base, len(scores))
+        return self.search.matches(scores, base + level * (best - base), base, len(scores))
 
     @cached_property
     def offered(self) -> list[list[Match]]:
         """For each option, the sightings that it fits better than any other option does."""
         fittest = self.option_scores.argmax(-1).tolist() if self.option_scores.numel() else []
         columns = enumerate(self.option_scores.unbind(-1))
-        return [[match for match in self.sightings(scores) if fittest[match.peak] == i] for i, scores in columns]
+        return [
+            [match for match in self.sightings(scores, RIVAL_LEVEL) if fittest[match.peak] == i]
+            for i, scores in columns
+        ]
 
     @property
     def seen_options(self) -> int:
@@ -80,12 +83,16 @@ class Timeline:
         return self._frames(max(matches, key=lambda match: direction * match.peak)) if matches else []
 
     def option_shown(self, clues: Sequence[Clue]) -> str | None:
-        """The one option that stands out in these frames, if it is not just one of several things seen there."""
-        if self.seen_options < 2:
+        """The one option that stands out in these frames."""
+        if len(self.search.question.options) < 2 or not clues:
             return None
         rows = [index_at(self.search.moments, clue.frame_seconds or 0) for clue in clues]
         (best, second), (index, _) = self.option_scores[rows].mean(0).topk(2)
-        return self.search.question.bare_options[int(index)] if best - second >= self.search.margin else None
+        return (
+            self.search.question.bare_options[int(index)]
+            if best >= CLEAR_SCORE and best - second >= self.search.margin
+            else None
+        )
 
     def check_remembered(self, seam_seconds: float, direction: int) -> None:
         """Raises if a whole scene just before (-1) or after (1) that time is gone: the next would pass for it."""
