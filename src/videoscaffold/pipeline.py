@@ -47,9 +47,8 @@ class Unloaded(NamedTuple):
 
     def load(self, device: Any, is_served: bool) -> VideoScaffoldPreTrainedModel:
         options = dict(self.options)
-        device = best_device() if device is None else torch.device("cpu" if device == -1 else device)
-        if options.get("device_map") is None and (device.type != "cpu" or best_device().type != "cpu"):
-            options["device_map"] = device
+        if options.get("device_map") is None:
+            options["device_map"] = best_device() if device is None else torch.device("cpu" if device == -1 else device)
         is_own = adapter_base(self.name, options) or isinstance(stored_config(self.name, options), VideoScaffoldConfig)
         loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
         return loader(self.name, **options)

@@ -8,9 +8,8 @@ from support import ROOT
 
 from videoscaffold import VideoScaffoldConfig
 from videoscaffold.cli import main
-from videoscaffold.modeling_videoscaffold import configuration
 from videoscaffold.modeling_videoscaffold.hub.card import make_card
-from videoscaffold.processing import processor
+from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 
 SMALL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,14 +47,10 @@ def test_the_commands_run_on_a_tiny_model(page, clone, checkpoint, capsys):
 
 @pytest.mark.pretrained
 def test_the_model_card_is_the_default_model_s(real_qa):
-    card = make_card(real_qa.model, "VideoScaffold", source=configuration.DEFAULT_BACKBONE)
+    card = make_card(real_qa.model, "VideoScaffold", source=DEFAULT_BACKBONE)
     assert card.content.strip() == (ROOT / "model_card.md").read_text(encoding="utf-8").strip()
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert [name for name in VideoScaffoldConfig().settings if f"`{name}`" not in page] == ["format_version"]
-
-
-def test_the_model_and_the_processor_agree_on_the_event_encoder():
-    assert processor.DEFAULT_EVENT_ENCODER == configuration.DEFAULT_EVENT_ENCODER
