@@ -25,6 +25,7 @@ from .configuration import VideoScaffoldConfig, stored_config
 from .hub import adapters, loading
 from .hub.card import make_card
 from .modeling import VideoScaffoldModel, VideoScaffoldPreTrainedModel
+from .runtime.sessions import note_origin
 from .splicing import splice
 
 IGNORED_LABEL = -100
@@ -179,5 +180,7 @@ class VideoScaffoldForConditionalGeneration(VideoScaffoldPreTrainedModel, Genera
         if not is_own:
             return loading.load_stock(cls, name, stored, kwargs)
         loaded = super().from_pretrained(name, *args, **kwargs)
-        (loaded[0] if isinstance(loaded, tuple) else loaded).loaded_from = place_of(kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model.loaded_from = place_of(kwargs)
+        note_origin(model, name, **model.loaded_from)
         return loaded

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import Tensor
 
-from videoscaffold.caching import Cache, write_whole
+from videoscaffold.caching import Cache
 from videoscaffold.identity import digest, stamp, versions, weights_digest
 from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
 from videoscaffold.modeling_videoscaffold.batching import batched
 from videoscaffold.modeling_videoscaffold.interface.sight import PATCHES, TOKENS
+from videoscaffold.modeling_videoscaffold.memory.archive import Archive
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, Glance, Watcher, glance
 from videoscaffold.modeling_videoscaffold.reader import REMARKS
@@ -27,22 +26,11 @@ KEYED_SETTINGS = (
     "glimpse_layers",
     "prediction_space",
     "int8_vision",
+    "pack_language_model",
     "picture_pixels",
     "recall",
     "qformer_input",
 )
-
-
-def _write(cache: Cache, name: str, data: bytes) -> None:
-    cache.keep(name, lambda file: write_whole(file, lambda draft: draft.write_bytes(data)))
-
-
-def _read(cache: Cache, name: str) -> tuple[bytes, dict[str, Tensor]]:
-    """An entry as it is stored and as tensors; both empty if it is missing or damaged."""
-    try:
-        return (data := cache.use(name).read_bytes()), load(data)
-    except (OSError, SafetensorError):
-        return b"", {}
 
 
 @lru_cache(maxsize=100_000)
@@ -53,27 +41,15 @@ def _file_digest(path: Path, _version: str) -> str:
 
 @dataclass(frozen=True)
 class CachedVideo:
-    """Stands in for a video, and is the archive of its memory. It holds its frames, so eviction takes nothing from it.
-
-    Without a name, it archives nothing.
-    """
+    """Stands in for a video. It holds its frames, so eviction takes nothing from it."""
 
     frames: bytes = field(repr=False)
-    cache: Cache
-    name: str | None
-    uncached_kinds: tuple[str, ...]
+    archive: Archive | None = None
     file: SourceFile | None = None
-
-    def get(self, kind: str, name: str) -> Tensor | None:
-        return None if kind in self.uncached_kinds else _read(self.cache, digest([self.name, kind, name]))[1].get(kind)
-
-    def put(self, kind: str, name: str, tensor: Tensor) -> None:
-        if self.name and kind not in self.uncached_kinds:
-            _write(self.cache, digest([self.name, kind, name]), save({kind: tensor.detach().cpu().contiguous()}))
 
     def replay(self, watcher: Watcher) -> VideoMemory:
         stored, memory = load(self.frames), VideoMemory()
-        memory.pictures.archive = self
+        memory.pictures.archive = self.archive
         pictures = (picture.numpy().tobytes() for picture in stored["pictures"].split(stored["lengths"].tolist()))
         for chunk in batched(map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures), CHUNK_FRAMES):
             memory.add(watcher, chunk)
@@ -117,14 +93,14 @@ class VideoCache:
             hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else _file_digest(source.resolve(), version)
         )
         name = digest([self.key, content, float(video.fps or 0)])
-        if not (frames := _read(self.cache, name)[0]):
+        if not (frames := self.cache.read(name)[0]):
             frames = self._decode(video)
             if version != stamp(source):  # these may not be the frames of what was hashed
-                return CachedVideo(frames, self.cache, None, self.uncached_kinds)
-            _write(self.cache, name, frames)
+                return CachedVideo(frames)
+            self.cache.write(name, frames)
         status = None if isinstance(source, bytes) else source.stat()
         file = status and SourceFile(str(source.resolve()), status.st_size, status.st_mtime_ns)
-        return CachedVideo(frames, self.cache, name, self.uncached_kinds, file)
+        return CachedVideo(frames, Archive(self.cache, name, self.uncached_kinds), file)
 
     def _decode(self, video: Video) -> bytes:
         glances = [glance(self.config, *frame) for frame in video]

@@ -3,8 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any
+from typing import Any, Self
 
 import torch
 from PIL import Image
@@ -15,7 +14,9 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling, Multimodal
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.stock import TOKEN_INPUTS, Inputs
 
-from ..runtime.kernels import fast_kernels
+from ..runtime.int8 import in_int8
+
+LAYER_OUTPUTS = ("output_hidden_states", "output_attentions")
 
 
 class _Features(BaseModelOutputWithPooling):
@@ -50,6 +51,15 @@ class Wrapper:
         for hook in ("forward", "_old_forward", "_hf_hook"):  # accelerate's, which are bound to the original
             self._stock.__dict__.pop(hook, None)
         return self.body
+
+    def in_int8(self) -> Self:
+        """A twin for one call, on the CPU's fast runtime as far as that goes."""
+        twin = copy.copy(self)
+        twin.body = in_int8(self.body)
+        if self.owner is not None:
+            twin.owner, inner = copy.copy(self.owner), copy.copy(self.owner.model)
+            twin.owner._modules, inner.wrapper = {"model": inner, "lm_head": in_int8(self.owner.lm_head)}, twin
+        return twin
 
     @property
     def decoder(self) -> Any:
@@ -112,11 +122,17 @@ class Wrapper:
         return self.body(**inputs, return_dict=True)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
-        config = self.owner.config
-        with fast_kernels(self.decoder, pack=config.pack_language_model) if config.consolidate else nullcontext():
-            if not self.is_hooked or "inputs_embeds" in kwargs:
-                return GenerationMixin.generate(self.owner, *args, **kwargs)
-            stock = copy.copy(self._stock)  # it knows its own positions, masks and cache
-            stock._modules = dict(zip(self._names, (self.body, self.owner.lm_head), strict=True))
-            stock.generation_config = self.owner.generation_config
-            return stock.generate(*args, **kwargs)
+        config, settings = self.owner.config, args[1] if args[1:] else kwargs.get("generation_config")
+        wants_layers = any(
+            kwargs.get(name, getattr(settings or self.owner.generation_config, name, None)) for name in LAYER_OUTPUTS
+        )
+        is_fast = config.pack_language_model and config.consolidate and not wants_layers
+        return (self.in_int8() if is_fast else self)._generate(*args, **kwargs)
+
+    def _generate(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.is_hooked or "inputs_embeds" in kwargs:
+            return GenerationMixin.generate(self.owner, *args, **kwargs)
+        stock = copy.copy(self._stock)  # it knows its own positions, masks and cache
+        stock._modules = dict(zip(self._names, (self.body, self.owner.lm_head), strict=True))
+        stock.generation_config = self.owner.generation_config
+        return stock.generate(*args, **kwargs)

@@ -1,7 +1,8 @@
 """The frozen image-text encoder that glances at every frame, embeds a few, and embeds questions."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ from transformers import PreTrainedTokenizerBase, SiglipModel
 from transformers import initialization as init
 
 from ..configuration import VideoScaffoldConfig
-from ..runtime.kernels import fast_kernels
+from ..memory.archive import Archive, through
+from ..runtime.int8 import in_int8
 from .pixels import normalise
 
 TEXT_BATCH = 32  # bounds the memory that a long question takes
@@ -61,10 +63,13 @@ class EventEncoder(nn.Module):
     def reset(self) -> None:
         init.zeros_(self.neutral_directions)
 
-    def calibrate(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        length = self.siglip.config.text_config.max_position_embeddings
-        ids = tokenizer(list(NEUTRAL_TEXTS), padding="max_length", max_length=length, return_tensors="pt").input_ids
-        self.neutral_directions = torch.linalg.svd(self.embed_text(ids), full_matrices=False).Vh.contiguous()
+    def calibrate(self, tokenizer: Callable[[], PreTrainedTokenizerBase], archive: Archive) -> None:
+        def directions(texts: list[Any]) -> list[Tensor]:
+            length = self.siglip.config.text_config.max_position_embeddings
+            ids = tokenizer()(list(*texts), padding="max_length", max_length=length, return_tensors="pt").input_ids
+            return [torch.linalg.svd(self.embed_text(ids, is_fast=False), full_matrices=False).Vh.contiguous()]
+
+        (self.neutral_directions,) = through(archive, "neutral", {str(NEUTRAL_TEXTS): NEUTRAL_TEXTS}, directions)
 
     def _normalise(self, pictures: Sequence[Tensor], size: int) -> Tensor:
         return normalise(pictures, size, self.siglip.vision_model)
@@ -73,20 +78,20 @@ class EventEncoder(nn.Module):
     def glimpse(self, pictures: Sequence[Tensor]) -> Tensor:
         """What level 1 predicts, from a low resolution: (frames, tokens, glimpse width)."""
         pixels = self._normalise(pictures, self.config.glimpse_size)
-        with fast_kernels(self.siglip.vision_model, self.config.int8_vision):
-            return getattr(self, f"_glimpse_{self.config.prediction_space}")(pixels).float().cpu()
+        return getattr(self, f"_glimpse_{self.config.prediction_space}")(pixels).float().cpu()
 
     def _glimpse_patches(self, pixels: Tensor) -> Tensor:
         """Only the first blocks run: there, cuts stand out most."""
         tower = self.siglip.vision_model
+        first = copy.copy(tower.encoder)
+        first._modules = {"layers": tower.encoder.layers[: self.config.glimpse_layers]}
         tokens = tower.embeddings(pixels, interpolate_pos_encoding=True)
-        for layer in tower.encoder.layers[: self.config.glimpse_layers]:
-            tokens = layer(tokens, None)
-        return tokens
+        return in_int8(first, self.config.int8_vision)(tokens).last_hidden_state
 
     def _glimpse_class_token(self, pixels: Tensor) -> Tensor:
         """SigLIP has no class token; its attention-pooled output plays that part."""
-        return self.siglip.vision_model(pixels, interpolate_pos_encoding=True).pooler_output[:, None]
+        tower = in_int8(self.siglip.vision_model, self.config.int8_vision)
+        return tower(pixels, interpolate_pos_encoding=True).pooler_output[:, None]
 
     def _glimpse_pixels(self, pixels: Tensor) -> Tensor:
         return F.pixel_unshuffle(pixels, PIXEL_PATCH).flatten(2).transpose(1, 2)
@@ -96,8 +101,7 @@ class EventEncoder(nn.Module):
         """One pass of the whole tower, pooled over the picture, its quarters and centre: (6, width) each."""
         tower = self.siglip.vision_model
         tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
-        with fast_kernels(tower, self.config.int8_vision):
-            tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tokens).last_hidden_state)
+        tokens = tower.post_layernorm(in_int8(tower.encoder, self.config.int8_vision)(tokens).last_hidden_state)
         head, hidden = tower.head, _outside_regions(math.isqrt(tokens.shape[1])).to(tokens.device)
         looks = []
         for picture in tokens.split(1):  # frozen, nn.MultiheadAttention is far slower on a batch than on one at a time
@@ -107,10 +111,11 @@ class EventEncoder(nn.Module):
         return looks
 
     @torch.no_grad()
-    def embed_text(self, ids: Tensor) -> Tensor:
+    def embed_text(self, ids: Tensor, is_fast: bool = True) -> Tensor:
         """Unit vectors in the pictures' space: (texts, width)."""
         batches = ids.to(self.siglip.device).split(TEXT_BATCH)
-        return F.normalize(torch.cat([self.siglip.text_model(batch).pooler_output for batch in batches]).float().cpu())
+        tower = in_int8(self.siglip.text_model, is_fast and self.config.int8_vision)
+        return F.normalize(torch.cat([tower(batch).pooler_output for batch in batches]).float().cpu())
 
     def embed_queries(self, ids: Tensor) -> Tensor:
         """Texts less their neutral part, so a text that names nothing visible scores low everywhere."""

@@ -6,11 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from torch import nn
 from transformers.utils import CONFIG_NAME, cached_file
 
 from videoscaffold.processing.downloads import place_of
 
 from ..configuration import VideoScaffoldConfig
+from ..runtime.sessions import note_origin
 
 ADAPTER_CONFIG_NAME = "adapter_config.json"
 
@@ -56,5 +58,6 @@ def load_adapter(cls: Any, name: str | os.PathLike[str], base: str, kwargs: dict
     model = adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
     model.name_or_path = model.config.name_or_path = os.fspath(name)
     model.loaded_from = place
+    note_origin(nn.ModuleList([model.model.get_decoder(), model.lm_head]), name, ADAPTER_CONFIG_NAME, **place)
     model.config.has_lora = True  # for the card, since merged weights do not show it
     return model.eval()

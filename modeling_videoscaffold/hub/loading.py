@@ -18,6 +18,8 @@ from transformers import (
     SiglipTokenizer,
 )
 
+from videoscaffold.caching import Cache
+from videoscaffold.identity import digest
 from videoscaffold.processing.downloads import download_options, place_of
 from videoscaffold.processing.templates import PLACEHOLDER
 
@@ -25,8 +27,10 @@ from ..backbone.unhooked import TOWER_TYPES, ComponentsConfig, Unhooked, finish_
 from ..backbone.wrapper import Wrapper
 from ..configuration import VideoScaffoldConfig, stored_config
 from ..interface import qformer_weights
+from ..memory.archive import Archive
 from ..modeling import VideoScaffoldWatcher
-from ..runtime.hardware import best_device, best_dtype, device_of
+from ..runtime.hardware import best_device, best_dtype, device_for, device_of
+from ..runtime.sessions import note_origin
 
 INITIAL_SEED = 0
 QUANTISATION_ATTRIBUTES = (
@@ -43,12 +47,8 @@ def suit_hardware(kwargs: dict[str, Any], saved_dtype: Any = None) -> None:
 
     The dtype is the fastest that the device has, except that a VideoScaffold checkpoint saved in float32 stays so.
     """
-    placement = kwargs.get("device_map")
-    places = list(placement.values()) if isinstance(placement, dict) else [placement]
-    device = (
-        torch.device("cpu") if all(str(place).split(":")[0] in ("cpu", "disk") for place in places) else best_device()
-    )
-    if placement is None and device.type != "cpu" and "WORLD_SIZE" not in os.environ:  # else the trainer places it
+    device = device_for(kwargs.get("device_map"))
+    if kwargs.get("device_map") is None and device.type != "cpu" and "WORLD_SIZE" not in os.environ:  # else the trainer places it
         kwargs["device_map"] = device
     dtype = kwargs.pop("torch_dtype", None) or kwargs.get("dtype") or "auto"
     if dtype == "auto":
@@ -72,6 +72,7 @@ def load_stock(cls: type, name: str | os.PathLike[str], stored: PreTrainedConfig
         name, config=config.vlm_config, output_loading_info=True, **kwargs
     )
     stock, report = loaded
+    note_origin(stock, name, **place_of(kwargs))
     model = wrap(cls, stock, copy.deepcopy(config), **place_of(kwargs))
     return (model, report) if wants_report else model
 
@@ -109,6 +110,7 @@ def load_components(cls: type, vision_model: str, text_model: str, kwargs: dict[
     config, kwargs = VideoScaffoldConfig.from_backbone(parts, **kwargs)
     causal_lm = AutoModelForCausalLM.from_pretrained(text_model, **kwargs)
     _check_head(causal_lm)
+    note_origin(causal_lm, text_model, **place)
     tower = AutoModel.from_pretrained(
         vision_model, config=tower_config, dtype=causal_lm.dtype, **tower_options(tower_config), **options
     ).to(causal_lm.device)
@@ -135,7 +137,8 @@ def around_siglip(build: Callable[[SiglipModel], Any], config: VideoScaffoldConf
     with torch.random.fork_rng(devices=[]):  # the same parts always give the same model
         torch.default_generator.manual_seed(INITIAL_SEED)
         model = build(siglip)
-    model.base_model.event_encoder.calibrate(SiglipTokenizer.from_pretrained(name, **options))
+    archive = Archive(Cache("weights"), digest([note_origin(siglip, name, **options), siglip.dtype]))
+    model.base_model.event_encoder.calibrate(lambda: SiglipTokenizer.from_pretrained(name, **options), archive)
     return model.eval()
 
 

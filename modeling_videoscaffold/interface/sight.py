@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -23,7 +22,6 @@ from ..memory.archive import through
 from ..memory.tracks.pictures import PictureTrack, Summary
 from ..memory.watching import FEATURE_SHARE
 from ..retrieval.evidence import Evidence
-from ..runtime.kernels import fast_kernels
 from .bridge import Interface
 from .qformer import QFormerState
 
@@ -54,11 +52,9 @@ class Sight:
         return torch.is_grad_enabled() and any(weights.requires_grad for weights in self.wrapper.vision_weights)
 
     def _look(self, picture: Image.Image, patches: bool, is_fast: bool) -> Tensor:
-        with (
-            torch.set_grad_enabled(self._trains),  # gradient checkpointing would otherwise keep a frozen tower's graph
-            fast_kernels(self.wrapper.body, self.config.int8_vision) if is_fast else nullcontext(),
-        ):
-            return self.wrapper.look(self.processor, picture, patches)
+        with torch.set_grad_enabled(self._trains):  # gradient checkpointing would otherwise keep a frozen tower's graph
+            wrapper = self.wrapper.in_int8() if is_fast and self.config.int8_vision else self.wrapper
+            return wrapper.look(self.processor, picture, patches)
 
     def picture_of(self, track: PictureTrack, moment: Moment) -> Image.Image:
         """Where frames' tokens must line up, one of another shape is letterboxed to the first's."""

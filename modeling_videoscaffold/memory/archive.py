@@ -1,17 +1,32 @@
-"""A lasting store for what frozen parts compute about one video, so that training computes it once."""
+"""A lasting store for what frozen parts compute about one video, so that training and commands compute it once."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
+from safetensors.torch import save
 from torch import Tensor
+
+from videoscaffold.caching import Cache
+from videoscaffold.identity import digest
 
 T = TypeVar("T")
 
 
-class Archive(Protocol):
-    def get(self, kind: str, name: str) -> Tensor | None: ...
+@dataclass(frozen=True)
+class Archive:
+    """Its name must change with all that its tensors depend on."""
 
-    def put(self, kind: str, name: str, tensor: Tensor) -> None: ...
+    cache: Cache
+    name: str
+    uncached_kinds: tuple[str, ...] = ()
+
+    def get(self, kind: str, name: str) -> Tensor | None:
+        return None if kind in self.uncached_kinds else self.cache.read(digest([self.name, kind, name]))[1].get(kind)
+
+    def put(self, kind: str, name: str, tensor: Tensor) -> None:
+        if kind not in self.uncached_kinds:
+            self.cache.write(digest([self.name, kind, name]), save({kind: tensor.detach().cpu().contiguous()}))
 
 
 def through(

@@ -1,10 +1,10 @@
 """Searches a memory for a question as it stands, without what its wording hints at."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from videoscaffold.processing.hints import Hint
@@ -38,10 +38,21 @@ class Searcher:
     def tree(self) -> list[list[Event]]:
         return self.watcher.tree(self.memory.pictures)
 
+    @cached_property
+    def _embedded(self) -> dict[str, Tensor]:
+        return {}
+
     def embed(self, texts: Sequence[str]) -> Tensor:
-        ids = self.reader.processor.query_ids(texts)
-        name, embed = hashlib.sha256(ids.numpy().tobytes()).hexdigest(), self.watcher.encoder.embed_queries
-        return through(self.memory.pictures.archive, "queries", {name: ids}, lambda _: [embed(ids)])[0]
+        """Each text is embedded once, however often one question's evidence is weighed."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._embedded]:
+
+            def embed(batch: list[str]) -> Sequence[Tensor]:
+                ids = [self.reader.processor.query_ids([text]) for text in batch]
+                return self.watcher.encoder.embed_queries(torch.cat(ids)).split(list(map(len, ids)))
+
+            found = through(self.memory.pictures.archive, "queries", {text: text for text in new}, embed)
+            self._embedded.update(zip(new, found, strict=True))
+        return torch.cat([self._embedded[text] for text in texts])
 
     def search(self, question: Question, window: Window | None) -> Search:
         moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin

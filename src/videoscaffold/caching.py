@@ -8,14 +8,23 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from huggingface_hub import constants
 from safetensors import SafetensorError
 
 from .identity import digest
 
-LIMITS_MB = {"watched": ("VIDEOSCAFFOLD_CACHE_MB", 2000), "training": ("VIDEOSCAFFOLD_TRAINING_CACHE_MB", 20_000)}
-OURS = re.compile(r"[0-9a-f]{20}\.safetensors|\.[0-9a-f]{20}\.safetensors\.\w+|[0-9a-f]{24}")  # entry, draft, 0.1.0's
+if TYPE_CHECKING:  # the `cache` command needs no torch
+    from torch import Tensor
+
+LIMITS_MB = {
+    "watched": ("VIDEOSCAFFOLD_CACHE_MB", 2000),
+    "training": ("VIDEOSCAFFOLD_TRAINING_CACHE_MB", 20_000),
+    "weights": ("VIDEOSCAFFOLD_WEIGHTS_CACHE_MB", 10_000),
+}
+ENTRY = r"[0-9a-f]{20}\.(safetensors|onnx|weights)"
+OURS = re.compile(rf"{ENTRY}|\.{ENTRY}\.\w+|[0-9a-f]{{24}}")  # an entry, a draft, or 0.1.0's
 SLACK = 0.05  # the share of the limit that a process writes between two looks at the whole folder
 
 
@@ -52,20 +61,22 @@ class Cache:
         self.limit_bytes, self._room_bytes = int(text) * 1e6, 0.0
         self.parent = Path(parent).expanduser().resolve() if parent else None
         self.folder = self.parent / "videoscaffold-cache" if self.parent else _home() / kind / "default"
+        if kind == "weights":  # they belong with the models, and hold nothing of the user's
+            self.folder = Path(constants.HF_HOME).expanduser() / "videoscaffold" / kind
 
     @classmethod
-    def all(cls) -> list["Cache"]:
+    def of_videos(cls) -> list["Cache"]:
         elsewhere = (cls("training", link) for link in sorted(_home().glob("elsewhere/*")))
-        return [*map(cls, LIMITS_MB), *(cache for cache in elsewhere if cache.folder.is_dir())]
+        return [cls("watched"), cls("training"), *(cache for cache in elsewhere if cache.folder.is_dir())]
 
-    def use(self, name: str) -> Path:
+    def use(self, name: str, suffix: str = ".safetensors") -> Path:
         """Where an entry is, if it exists. It then counts as just used."""
-        file = self.folder / f"{name}.safetensors"
+        file = self.folder / f"{name}{suffix}"
         with suppress(OSError):
             os.utime(file)
         return file
 
-    def keep(self, name: str, write: Callable[[Path], None]) -> None:
+    def keep(self, name: str, write: Callable[[Path], None], suffix: str = ".safetensors") -> None:
         """A cache that cannot be written costs time, and nothing else."""
         if not self.limit_bytes:
             return
@@ -73,10 +84,10 @@ class Cache:
             self.folder.mkdir(parents=True, exist_ok=True)
             self.folder.chmod(0o700)  # it holds frames of the user's videos
             if self.parent and not self._room_bytes:
-                with suppress(OSError):  # the link by which `all` finds it
+                with suppress(OSError):  # the link by which `of_videos` finds it
                     (_home() / "elsewhere").mkdir(0o700, parents=True, exist_ok=True)
                     (_home() / "elsewhere" / digest(self.parent)).symlink_to(self.parent, target_is_directory=True)
-            write(file := self.use(name))
+            write(file := self.use(name, suffix))
             self._room_bytes -= file.stat().st_size
             if self._room_bytes < 0:
                 self.trim(self.limit_bytes)
@@ -84,6 +95,18 @@ class Cache:
             pass
         except OSError as error:
             warnings.warn(f"Cannot write to the cache {self.folder}: {error.strerror or error}.", stacklevel=1)
+
+    def read(self, name: str) -> tuple[bytes, dict[str, "Tensor"]]:
+        """An entry as it is stored and as tensors; both empty if it is missing or damaged."""
+        from safetensors.torch import load
+
+        try:
+            return (data := self.use(name).read_bytes()), load(data)
+        except (OSError, SafetensorError):
+            return b"", {}
+
+    def write(self, name: str, data: bytes, suffix: str = ".safetensors") -> None:
+        self.keep(name, lambda file: write_whole(file, lambda draft: draft.write_bytes(data)), suffix)
 
     def entries(self) -> Iterator[tuple[int, int, Path]]:
         """The time of last use, the size and the path of all that is ours, drafts of killed processes included."""

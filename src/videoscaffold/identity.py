@@ -31,22 +31,23 @@ def versions() -> dict[str, Any]:
     return {"frames": FRAMES_VERSION, **{name: version(name) for name in ("videoscaffold", "transformers", "av")}}
 
 
-def weights_digest(parameters: Iterable[Any]) -> str:
-    """Of a sample of each tensor, which is quick, and which training changes."""
+def weights_digest(parameters: Iterable[Any], is_thorough: bool = True) -> str:
+    """Of a sample of each tensor, which training changes. A thorough one reads from all over a mapped file."""
     found = hashlib.sha256()
     for weights in parameters:
         if not weights.is_meta:
             values = weights.detach().flatten()
-            found.update(values[:: len(values) // SAMPLED_WEIGHTS | 1].float().cpu().contiguous().numpy().data)
+            sample = values[:: len(values) // SAMPLED_WEIGHTS | 1] if is_thorough else values[:SAMPLED_WEIGHTS]
+            found.update(sample.float().cpu().contiguous().numpy().data)
     return found.hexdigest()[:20]
 
 
-def model_settings(qa: "VideoQAPipeline") -> dict[str, Any]:
+def model_settings(qa: "VideoQAPipeline", is_thorough: bool = True) -> dict[str, Any]:
     """All that a pipeline's answers depend on."""
     model = qa.model
     return {
         "model": str(model.name_or_path),
-        "weights": weights_digest(model.parameters()),
+        "weights": weights_digest(model.parameters(), is_thorough),
         "dtype": str(model.dtype).removeprefix("torch."),
         "fps": qa.fps,
         "generation": {name: repr(value) for name, value in qa.generate_kwargs.items()},

@@ -14,7 +14,7 @@ from videoscaffold.modeling_videoscaffold.hub.adapters import adapter_base
 from videoscaffold.modeling_videoscaffold.hub.loading import load_watcher, wrap
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
-from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device
+from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device, device_for
 from videoscaffold.processing import Video, VideoScaffoldProcessor
 from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
@@ -49,7 +49,12 @@ class Unloaded(NamedTuple):
         options = dict(self.options)
         if options.get("device_map") is None:
             options["device_map"] = best_device() if device is None else torch.device("cpu" if device == -1 else device)
-        is_own = adapter_base(self.name, options) or isinstance(stored_config(self.name, options), VideoScaffoldConfig)
+        stored = None if adapter_base(self.name, options) else stored_config(self.name, options)
+        is_own = stored is None or isinstance(stored, VideoScaffoldConfig)
+        is_int8 = all(options.get(name, True) for name in ("int8_vision", "pack_language_model", "consolidate"))
+        is_open = (options.get("torch_dtype") or options.get("dtype") or "auto") == "auto"
+        if is_open and is_int8 and stored and stored.dtype == torch.float32 and device_for(options["device_map"]).type == "cpu":
+            options["dtype"] = torch.float32  # then torch's weights stay in their file, and only int8 takes memory
         loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
         return loader(self.name, **options)
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import torch
 
+from videoscaffold.modeling_videoscaffold.memory.archive import Archive
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
@@ -70,6 +71,11 @@ class Stream:
         """A copy that later frames do not change."""
         with self._lock:
             return self._memory.snapshot()
+
+    def archiving(self, archive: Archive) -> Self:
+        """Keeps what is read of the frames from now on in `archive`, which must belong to this video and model."""
+        self._memory.pictures.archive = archive
+        return self
 
     # Frames in
 

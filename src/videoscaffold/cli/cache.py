@@ -15,11 +15,13 @@ if TYPE_CHECKING:  # the `cache` command needs no torch
 
 
 def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
-    """As `qa.watch`."""
+    """As `qa.watch`. What the backbone makes of each frame is kept too."""
+    from videoscaffold.modeling_videoscaffold.memory.archive import Archive
+
     cache, version = Cache("watched"), stamp(path)
-    name = digest([path.resolve(), version, model_settings(qa)])
+    name = digest([path.resolve(), version, model_settings(qa, is_thorough=False)])
     with suppress(OSError, ValueError):
-        return qa.resume(cache.use(name))
+        return qa.resume(cache.use(name)).archiving(Archive(cache, name))
     with warnings.catch_warnings(record=True) as faults:
         warnings.simplefilter("always", UserWarning)
         stream = qa.watch(path, progress=True)
@@ -27,12 +29,14 @@ def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
         warnings.warn(fault.message, stacklevel=1)
     if version == stamp(path) and not faults:  # a damaged file is to be reported each time
         cache.keep(name, stream.save)
+        stream.archiving(Archive(cache, name))
     return stream
 
 
 def main(args: Namespace) -> None:
-    for cache in Cache.all():
-        if args.clear:
+    weights = Cache("weights")
+    for cache in (*Cache.of_videos(), weights):
+        if args.clear_weights if cache is weights else args.clear:
             cache.trim(0)
         size_bytes = sum(size for _, size, _ in cache.entries())
         print(f"{cache.folder}: {size_bytes / 1e6:.0f} MB of at most {cache.limit_bytes / 1e6:.0f} MB")

@@ -86,7 +86,8 @@ def build_parser() -> ArgumentParser:
     demo.add_argument("--max-minutes", type=float, default=120, help="the longest video (%(default)s)")
     demo.set_defaults(run="demo.app:main")
 
-    cache = subparsers.add_parser("cache", help="show the caches of watched files and of training")
-    cache.add_argument("--clear", action="store_true", help="empty them")
+    cache = subparsers.add_parser("cache", help="show the caches of watched files, training and int8 weights")
+    cache.add_argument("--clear", action="store_true", help="empty those that hold videos")
+    cache.add_argument("--clear-weights", action="store_true", help="empty that of the weights")
     cache.set_defaults(run="cli.cache:main")
     return parser
