@@ -21,9 +21,14 @@ MAX_QUOTED_CHARACTERS = 1500  # about as many tokens as six of the default backb
 
 @dataclass(eq=False)
 class Still:
-    """A picture that is in no memory, and its tokens once they are known."""
+    """A picture that is in no memory, and its tokens once they are known.
+
+    Attributes:
+        is_frame: It is read as a video's frames are, and not exactly as the stock model would.
+    """
 
     picture: Tensor
+    is_frame: bool = False
     tokens: Tensor | None = None
 
 

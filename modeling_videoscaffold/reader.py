@@ -10,7 +10,7 @@ from torch import Tensor
 
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.messages import Chat, said
-from videoscaffold.processing.questions import LETTERS
+from videoscaffold.processing.questions import LETTERS, Question
 
 from .batching import batched
 from .configuration import VideoScaffoldConfig
@@ -26,6 +26,7 @@ CAPTION_PROMPT = "Describe what is shown in one short sentence."
 CAPTION_TOKENS = 32  # one sentence
 CAPTION_BATCH = 16  # an overview at once
 SEEN_GAIN = 0.05  # a frame must raise the chance of a yes by this much, which rounding and wording do not
+SURE_LEAD = 0.1  # of the likeliest option over the next; below it, more frames often change the choice
 REMARKS = "remarks"  # in an archive
 
 
@@ -38,6 +39,7 @@ class Reader(ABC):
     Attributes:
         has_labels: It takes text between its pictures.
         can_judge: It can take a second look while evidence is gathered.
+        is_sparing: Each frame costs it so much time that it reads few, and more only if it is unsure.
         learnt: What has been found out about it by trying it.
     """
 
@@ -45,6 +47,7 @@ class Reader(ABC):
     processor: VideoScaffoldProcessor
     learnt: dict[Any, Any]
     has_labels = can_judge = is_local = True
+    is_sparing = False
 
     @abstractmethod
     def affordable_frames(self, like: Moment) -> int:
@@ -71,7 +74,8 @@ class Reader(ABC):
     def counts(self, like: Moment) -> FrameCounts:
         """A sixth and a third of an overview, as the best counts for the default backbone are."""
         most, config = self.config.overview_frames or self.affordable_frames(like), self.config
-        return FrameCounts(config.recall_frames or max(2, most // 6), config.clip_frames or max(4, most // 3), most)
+        pointed, clip = config.recall_frames or max(2, most // 6), config.clip_frames or max(4, most // 3)
+        return FrameCounts(pointed, clip, most, clip if self.is_sparing and not config.overview_frames else most)
 
     def fit(self, chat: Chat, answer_tokens: int = 0) -> tuple[Chat, Chat]:
         """A chat with evidence, cut to what can be read, and the same as it is built."""
@@ -108,6 +112,17 @@ class Reader(ABC):
 
         return [text.numpy().tobytes().decode() for text in self._remarks(memory, moments, CAPTION_PROMPT, caption)]
 
+    def is_unsure(self, evidence: Evidence, question: Question) -> bool:
+        """Whether this evidence leaves two of the question's options about as likely."""
+
+        def lead(chats: list[Chat]) -> list[Tensor]:
+            letters = LETTERS[: len(question.options)]
+            return [-self.weigh(self.fit(chats[0])[1], letters, question.bare_options).softmax(0).topk(2).values.diff()]
+
+        chat = [said("user", {"type": "video", "video": evidence}, question.prompt)]
+        name = f"{evidence.clues} {evidence.finding} {question.prompt}"
+        return bool(through(evidence.memory.pictures.archive, REMARKS, {name: chat}, lead)[0] < SURE_LEAD)
+
     def sees(self, memory: VideoMemory, moment: Moment, text: str, prior: float = 0.0) -> bool:
         """Whether the frame shows `text`. Each reader's own taste for yes or no is found by asking of a blank frame.
 
@@ -118,7 +133,7 @@ class Reader(ABC):
         question = f"Does this show {text}? Answer yes or no."
 
         def gain(chats: list[Chat]) -> list[Tensor]:
-            blank = self.learnt.setdefault("blank", Still(torch.full((3, 256, 256), 128, dtype=torch.uint8)))
+            blank = self.learnt.setdefault("blank", Still(torch.full((3, 256, 256), 128, dtype=torch.uint8), True))
             control = said("user", *with_times([blank], [moment.start_seconds], moment.end_seconds), question)
             seen = self.weigh(chats[0], ["Yes", "No"]).softmax(0)[0]
             return [seen - self.weigh([control], ["Yes", "No"]).softmax(0)[0] if seen > SEEN_GAIN else seen - 1]

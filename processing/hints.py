@@ -117,7 +117,9 @@ class _Network(nn.Module):
 class _Listener:
     def __init__(self, **options: Any) -> None:
         # Its tokenizer.json gives the same ids, in seven times the memory.
-        self.tokenizer = SentencePieceProcessor(str(cached_file(SENTENCE_ENCODER, "sentencepiece.bpe.model", **options)))
+        self.tokenizer = SentencePieceProcessor(
+            str(cached_file(SENTENCE_ENCODER, "sentencepiece.bpe.model", **options))
+        )
         config = AutoConfig.from_pretrained(SENTENCE_ENCODER, num_hidden_layers=max(LAYERS), **options)
         self.encoder = _Shallow.from_pretrained(SENTENCE_ENCODER, config=config, add_pooling_layer=False, **options)
         self.network = _Network(len(LAYERS) * config.hidden_size)

@@ -52,6 +52,7 @@ class BackboneReader(Reader):
         self.context: int = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 10**9
         self.embed = self.wrapper.decoder.get_input_embeddings()
         self.device = torch.device("cpu") if self.embed.weight.is_meta else self.embed.weight.device
+        self.is_sparing = self.device.type == "cpu" and self.config.form == "frames" and self.can_judge
 
     @property
     def can_judge(self) -> bool:  # type: ignore[override]
@@ -101,9 +102,8 @@ class BackboneReader(Reader):
 
         def see(picture: Still | Shown) -> Inputs:
             if isinstance(picture, Still):
-                picture.tokens = (
-                    self.sight.still(to_image(picture.picture)) if picture.tokens is None else picture.tokens
-                )
+                if picture.tokens is None:
+                    picture.tokens = self.sight.still(to_image(picture.picture), picture.is_frame)
                 seen.append(picture.tokens)
             else:
                 tokens, index = tokens_of(picture.evidence), picture.place

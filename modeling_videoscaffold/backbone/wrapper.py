@@ -6,15 +6,20 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+import transformers
 from PIL import Image
 from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling, MultimodalBaseModelOutputWithPast
 
+from videoscaffold.caching import Cache
+from videoscaffold.identity import digest
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.stock import TOKEN_INPUTS, Inputs
 
-from ..runtime.int8 import in_int8
+from ..memory.archive import Archive, through
+from ..runtime.int8 import has_int8_layers, in_int8
+from ..runtime.threads import torch_threads
 
 LAYER_OUTPUTS = ("output_hidden_states", "output_attentions")
 
@@ -94,21 +99,32 @@ class Wrapper:
             if name in wanted
         }
         output = self.body.get_image_features(**inputs, return_dict=True)
-        self.learnt["form"] = output.pooler_output.ndim if isinstance(output.pooler_output, Tensor) else None
+        self.learnt["seen rank"] = output.pooler_output.ndim if isinstance(output.pooler_output, Tensor) else 0
         layers = (
             [output.last_hidden_state] if patches else [output.pooler_output, *output.get("deepstack_features", ())]
         )
         return torch.cat([(x if isinstance(x, Tensor) else torch.cat(list(x))).flatten(0, -2) for x in layers], -1)
 
+    def _rank(self, processor: VideoScaffoldProcessor) -> int:
+        """Of the stock model's picture features; 0 for a list. It is kept, so that cached frames need no tower."""
+
+        def seen(_: list[None]) -> list[Tensor]:
+            if "seen rank" not in self.learnt:
+                self.look(processor, Image.new("RGB", (64, 64)))
+            return [torch.tensor(self.learnt["seen rank"])]
+
+        if "rank" not in self.learnt:
+            archive = Archive(Cache("weights"), digest([type(self.body), transformers.__version__]))
+            self.learnt["rank"] = int(through(archive, "rank", {"": None}, seen)[0])
+        return self.learnt["rank"]
+
     def hook(
         self, processor: VideoScaffoldProcessor, pictures: Sequence[Tensor], layouts: Sequence[Inputs]
     ) -> dict[str, Any]:
         """The stock model's inputs for these pictures, in the form in which it makes them itself."""
-        if "form" not in self.learnt:  # all came from a cache
-            self.look(processor, Image.new("RGB", (64, 64)))
-        width, rank = self.body.config.get_text_config().hidden_size, self.learnt["form"]
+        width, rank = self.body.config.get_text_config().hidden_size, self._rank(processor)
         first, *deeper = zip(*(tokens.split(width, -1) for tokens in pictures), strict=True)
-        joined: Any = first if rank is None else torch.stack(first) if rank == 3 else torch.cat(first)
+        joined: Any = first if not rank else torch.stack(first) if rank == 3 else torch.cat(first)
         features = _Features(pooler_output=joined)
         features.deepstack_features = deeper or None
         wanted = inspect.signature(self.body.forward).parameters.keys() - TOKEN_INPUTS
@@ -127,7 +143,9 @@ class Wrapper:
             kwargs.get(name, getattr(settings or self.owner.generation_config, name, None)) for name in LAYER_OUTPUTS
         )
         is_fast = config.pack_language_model and config.consolidate and not wants_layers
-        return (self.in_int8() if is_fast else self)._generate(*args, **kwargs)
+        twin = self.in_int8() if is_fast else self
+        with torch_threads(1 if has_int8_layers(twin.decoder) else None):
+            return twin._generate(*args, **kwargs)
 
     def _generate(self, *args: Any, **kwargs: Any) -> Any:
         if not self.is_hooked or "inputs_embeds" in kwargs:

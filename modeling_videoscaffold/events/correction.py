@@ -1,5 +1,6 @@
 """The learnable part of every new module: a term that is zero until it is trained."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import initialization as init
@@ -19,5 +20,7 @@ class Correction(nn.Module):
         self.up = ZeroLinear(hidden_size, out_size, bias=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if not torch.is_grad_enabled() and self.up.weight.is_cpu and not self.up.weight.any():
+            return inputs.new_zeros(*inputs.shape[:-1], self.up.out_features)
         normed = F.rms_norm(inputs, inputs.shape[-1:]).to(self.down.weight)
         return self.up(F.gelu(self.down(normed))).to(inputs)

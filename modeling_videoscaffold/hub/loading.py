@@ -48,7 +48,9 @@ def suit_hardware(kwargs: dict[str, Any], saved_dtype: Any = None) -> None:
     The dtype is the fastest that the device has, except that a VideoScaffold checkpoint saved in float32 stays so.
     """
     device = device_for(kwargs.get("device_map"))
-    if kwargs.get("device_map") is None and device.type != "cpu" and "WORLD_SIZE" not in os.environ:  # else the trainer places it
+    if (
+        kwargs.get("device_map") is None and device.type != "cpu" and "WORLD_SIZE" not in os.environ
+    ):  # else the trainer places it
         kwargs["device_map"] = device
     dtype = kwargs.pop("torch_dtype", None) or kwargs.get("dtype") or "auto"
     if dtype == "auto":

@@ -22,6 +22,7 @@ from ..memory.archive import through
 from ..memory.tracks.pictures import PictureTrack, Summary
 from ..memory.watching import FEATURE_SHARE
 from ..retrieval.evidence import Evidence
+from ..runtime.threads import allowed_threads, torch_threads
 from .bridge import Interface
 from .qformer import QFormerState
 
@@ -79,9 +80,9 @@ class Sight:
         track.features.keep(tokens, FEATURE_SHARE * self.config.memory_budget_bytes)
         return [tokens[keys[moment]] for moment in moments]
 
-    def still(self, picture: Image.Image) -> Tensor:
+    def still(self, picture: Image.Image, is_fast: bool = False) -> Tensor:
         """A picture's tokens in the language model's space."""
-        tokens = self._look(picture, is_linear := self.config.interface == "linear", is_fast=False)
+        tokens = self._look(picture, is_linear := self.config.interface == "linear", is_fast)
         return self.interface(tokens) if is_linear else tokens
 
     def tokens(self, evidence: Evidence) -> list[Tensor]:
@@ -147,8 +148,10 @@ class Sight:
         """Brings the stream's Q-Former state up to its last finished event, before their frames can be forgotten."""
         kept = track.summary
         events = starting_in(track.events[0], kept.end_seconds if kept else 0, math.inf)
-        if events and self.interface.uses_qformer and (state := self._absorb(kept and kept.state, track, events)):
-            track.summary = Summary(track.events[0][0].start_seconds, events[-1].end_seconds, state)
+        if events and self.interface.uses_qformer:
+            with torch_threads(allowed_threads()):
+                if state := self._absorb(kept and kept.state, track, events):
+                    track.summary = Summary(track.events[0][0].start_seconds, events[-1].end_seconds, state)
 
 
 def _as_members(moments: Sequence[Moment], frames: Sequence[Tensor]) -> list[Merged]:

@@ -28,11 +28,16 @@ CANDIDATES = 16  # matches among which unlike ones are sought
 
 
 class FrameCounts(NamedTuple):
-    """How many frames are read for a pointed question, a short clip and a whole video."""
+    """How many frames are read for a pointed question, a short clip and a whole video.
+
+    Attributes:
+        least: Of an overview, where frames are dear and these leave no scene out.
+    """
 
     pointed: int
     clip: int
     overview: int
+    least: int
 
 
 class View(NamedTuple):

@@ -19,6 +19,7 @@ from ..events.keyframes import Look
 from ..events.pixels import compress, decompress, from_pixels, open_jpeg, resize, shrink
 from ..events.segmentation import EventSegmenter, last_received
 from ..events.timed import Event, Moment, Timed, index_at, starting_in
+from ..runtime.threads import torch_threads
 from .archive import through
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Glance(NamedTuple):
     picture: bytes
 
 
+@torch_threads(1)
 def glance(config: VideoScaffoldConfig, pixels: np.ndarray, seconds: float) -> Glance:
     picture = shrink(from_pixels(pixels), config.picture_pixels)
     return Glance(seconds, resize(picture, (config.glimpse_size, config.glimpse_size)), compress(picture))
@@ -60,8 +62,12 @@ class Watcher:
 
     def observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
         """Adds frames to the track. The work is batched, but each frame's outcome depends on earlier frames only."""
+        _check_times(track, [glance.seconds for glance in glances])
+        with torch_threads(1 if self.config.int8_vision and not torch.is_grad_enabled() else None):
+            self._observe(track, glances, limit_bytes)
+
+    def _observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
         seconds = [glance.seconds for glance in glances]
-        _check_times(track, seconds)
         (glimpses,) = through(track.archive, "glimpses", {str(seconds[0]): glances}, self._glimpse)
         length, known = self.config.history_length, len(track.glimpses)
         received = [*track.glimpses, *glimpses]

@@ -11,6 +11,7 @@ from ..events.timed import Event, Moment, index_at, starting_in
 
 MAX_CANDIDATES = 512  # each is compared with every other
 TIME_WEIGHT = 0.1  # the whole video's length counts for this much cosine distance
+SAME_SCENE = 0.7  # a cosine: frames of one unedited shot stay above it, and those of two clips fall below
 TIE = 1e-4  # frames that share a keyframe often tie, and rounding noise must not choose among them
 
 
@@ -24,8 +25,11 @@ def typical_moment(moments: Sequence[Moment], event: Event) -> Moment | None:
     return members[int(alike[len(alike) // 2])]
 
 
-def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: int) -> list[Moment]:
-    """Top-level events first, for up to half of the frames; then whatever those leave worst covered."""
+def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: int, least: int) -> list[Moment]:
+    """Top-level events first, for up to half of the frames; then whatever those leave worst covered.
+
+    From `least` frames on, it stops once no scene is left out.
+    """
     top, fine = (_representatives(moments, events) for events in (tree[-1], tree[0]))
     spread = evenly(moments, MAX_CANDIDATES // 2)
     candidates = list(dict.fromkeys([*top, *fine, *spread]))
@@ -38,12 +42,20 @@ def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: 
     chosen: list[int] = []
     uncovered = torch.full((len(candidates),), 2.0)
     while len(chosen) < min(count, len(candidates)):
+        if len(chosen) >= least and (embeddings @ embeddings[chosen].T).amax(1).min() > SAME_SCENE:
+            break
         cost = torch.minimum(distances, uncovered) @ weights
         cost[chosen] = torch.inf
         cost = cost[: len(top)] if len(chosen) < min(len(top), count // 2) else cost
         chosen.append(int((cost <= cost.min() + TIE).nonzero()[0]))
         uncovered = torch.minimum(uncovered, distances[chosen[-1]])
     return [candidates[index] for index in chosen]
+
+
+def count_scenes(moments: Sequence[Moment]) -> int:
+    """How many of the frames are of another scene than all before them."""
+    embeddings = torch.cat([moment.embedding for moment in moments])
+    return int(((embeddings @ embeddings.T).tril(-1).amax(1) <= SAME_SCENE).sum())
 
 
 def _representatives(moments: Sequence[Moment], events: Sequence[Event]) -> list[Moment]:

@@ -14,7 +14,7 @@ from videoscaffold.processing.times import Window
 from ..batching import evenly
 from ..events.timed import Event, Moment
 from ..memory.archive import through
-from ..memory.matching import CLEAR_SCORE, PICTURE, Search, View, on_their_own
+from ..memory.matching import CLEAR_SCORE, PICTURE, Search, View, are_alike, on_their_own
 from ..memory.track import Clue
 from ..memory.video import VideoMemory
 from ..memory.watching import Watcher
@@ -24,6 +24,8 @@ from .locating import locate
 from .ordering import Timeline
 from .overview import overview
 from .windows import around, within
+
+OVERVIEW_STEP_SECONDS = 15  # even one scene gets a frame this often, up to an overview's count
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ class Searcher:
         def spread() -> Sequence[Moment]:
             if is_clip:
                 return evenly(moments, counts.clip)
-            chosen = overview(moments, self.tree, min(counts.overview, len(moments) // 2))
+            least = max(counts.least, (search.view.end_seconds - search.view.start_seconds) // OVERVIEW_STEP_SECONDS)
+            chosen = overview(moments, self.tree, min(counts.overview, len(moments) // 2), int(least))
             return sorted(chosen, key=lambda moment: moment.start_seconds)
 
         if config.form != "frames" or not config.consolidate:
@@ -100,8 +103,12 @@ class Searcher:
             is_whole = not clues and search.view[1:] == (self.tree[0][0].start_seconds, self.tree[0][-1].end_seconds)
             shown = merged(clues, on_their_own([*(spread() if is_clip else ()), *newest]))
             return self.evidence(search, hint, shown, "pointed" if clues else "clip" if is_whole else "timed")
-        best = [moments[int(search.scores.argmax())]] if search.scores.max() >= CLEAR_SCORE else []
-        return self.evidence(search, hint, merged(on_their_own([*best, *spread(), *newest])), "overview")
+        shown = list(spread())
+        if search.scores.max() >= CLEAR_SCORE:  # it stands in for a frame that shows the same
+            best = moments[int(search.scores.argmax())]
+            twin = max(shown, key=lambda moment: float(moment.embedding @ best.embedding.T))
+            shown = [best, *(moment for moment in shown if moment is not twin or not are_alike(moment, best))]
+        return self.evidence(search, hint, merged(on_their_own([*shown, *newest])), "overview")
 
 
 def merged(*lists: Sequence[Clue]) -> list[Clue]:

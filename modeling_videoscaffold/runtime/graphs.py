@@ -60,7 +60,9 @@ class Graph:
     def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
         domain, _, operator = operator.rpartition(".")
         names = [f"v{len(self.nodes)}_{index}" for index in range(outputs)]
-        self.nodes.append(helper.make_node(operator, list(map(self._value, inputs)), names, None, None, domain, **attributes))
+        self.nodes.append(
+            helper.make_node(operator, list(map(self._value, inputs)), names, None, None, domain, **attributes)
+        )
         return names if outputs > 1 else names[0]
 
     def linear(self, rows: str, *layers: nn.Linear) -> list[str]:
@@ -76,7 +78,9 @@ class Graph:
             weight = (layer.weight.detach().float().reshape(-1, size) @ rotation).view(-1, width)
             scales = weight.abs().amax(-1).clamp_(min=1e-12) / LARGEST_WEIGHT
             weight = weight.div_(scales[:, None]).round_().to(torch.int8).T
-            product = self("com.microsoft.MatMulIntegerToFloat", values, weight, np.float32(1 / 127), scales, np.uint8(128))
+            product = self(
+                "com.microsoft.MatMulIntegerToFloat", values, weight, np.float32(1 / 127), scales, np.uint8(128)
+            )
             product = self("Mul", product, largest)
             products.append(product if layer.bias is None else self("Add", product, layer.bias))
         return products
@@ -129,7 +133,16 @@ def write_decoder(graph: Graph, layers: Sequence[Any]) -> None:
         query, key = (graph("RotaryEmbedding", x, *angles, num_heads=n) for x, n in ((query, heads), (key, shared)))
         past = [graph.input(f"{name}{index}", "batch", shared, "past", width) for name in ("keys", "values")]
         attended, *present = graph(
-            "Attention", query, key, value, mask, *past, outputs=3, q_num_heads=heads, kv_num_heads=shared, scale=own.scaling
+            "Attention",
+            query,
+            key,
+            value,
+            mask,
+            *past,
+            outputs=3,
+            q_num_heads=heads,
+            kv_num_heads=shared,
+            scale=own.scaling,
         )
         rows = graph("Add", rows, *graph.linear(attended, own.o_proj))
         gate, up = graph.linear(normed(rows, layer.post_attention_layernorm), layer.mlp.gate_proj, layer.mlp.up_proj)

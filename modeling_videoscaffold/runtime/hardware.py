@@ -10,7 +10,9 @@ def best_device() -> torch.device:
 def device_for(placement: object) -> torch.device:
     """The kind of device that a `device_map` computes on."""
     places = list(placement.values()) if isinstance(placement, dict) else [placement]
-    return torch.device("cpu") if all(str(place).split(":")[0] in ("cpu", "disk") for place in places) else best_device()
+    return (
+        torch.device("cpu") if all(str(place).split(":")[0] in ("cpu", "disk") for place in places) else best_device()
+    )
 
 
 def best_dtype(device: torch.device) -> torch.dtype:

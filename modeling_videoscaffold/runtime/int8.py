@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import Cache, DynamicLayer
 
 from .sessions import Kind, Session, session_for
+from .threads import allowed_threads, torch_threads
 
 MIN_WEIGHTS = 2**22  # fewer gain nothing
 PROMPT_CHUNK = 256  # tokens that are read at once; their attention scores are all held
@@ -28,15 +29,16 @@ class _StandIn(nn.Module):
 
     def __init__(self, layers: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.originals, self.threads = list(layers), torch.get_num_threads()
+        self.originals, self.threads = list(layers), allowed_threads()
 
     @cached_property
     def session(self) -> Session:
         return session_for(self.kind, self.originals, self.threads)
 
     def on_torch(self, rows: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        for layer in self.originals:
-            rows = layer(rows, *args, **kwargs)
+        with torch_threads(self.threads):
+            for layer in self.originals:
+                rows = layer(rows, *args, **kwargs)
         return rows
 
 
@@ -78,7 +80,11 @@ class _Decoder(_StandIn):
             states = [state for layer in layers for state in (layer.keys, layer.values)]
         else:
             attention: Any = self.originals[0].self_attn
-            states = [torch.empty(batch, attention.config.num_key_value_heads, 0, attention.head_dim)] * 2 * len(self.originals)
+            states = (
+                [torch.empty(batch, attention.config.num_key_value_heads, 0, attention.head_dim)]
+                * 2
+                * len(self.originals)
+            )
 
         outputs, known = [], 0
         inputs = torch.cat([rows, cos, sin], -1)[0] if batch == 1 and not before and attention_mask is None else None
@@ -113,7 +119,9 @@ def _is_plain(module: nn.Module) -> bool:
     return (
         sum(map(Tensor.numel, weights)) >= MIN_WEIGHTS
         and all(type(w) is nn.Parameter and w.is_cpu and w.is_floating_point() for w in weights)
-        and all(home.startswith(("torch.nn.modules.", "transformers.models.", "transformers.activations")) for home in homes)
+        and all(
+            home.startswith(("torch.nn.modules.", "transformers.models.", "transformers.activations")) for home in homes
+        )
     )
 
 
@@ -124,6 +132,10 @@ def _stand_in_for_layers(model: Any) -> type[_StandIn] | None:
     if name in DECODERS and model.config.hidden_act == "silu":
         return None if "sliding_attention" in (getattr(model.config, "layer_types", None) or ()) else _Decoder
     return None
+
+
+def has_int8_layers(twin: nn.Module) -> bool:
+    return any(isinstance(module, _StandIn) for module in twin.modules())
 
 
 def in_int8(module: AnyModule, is_wanted: bool = True) -> AnyModule:

@@ -1,10 +1,12 @@
 """Opens layers in ONNX Runtime. They are converted when first used, and a checkpoint's are kept on disk."""
 
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -19,27 +21,34 @@ from videoscaffold.identity import digest
 
 GRAPH_VERSION = 1  # raise it when graphs.py gives other results
 SAMPLED_VALUES = 64
-SPIN_MICROSECONDS = 200  # longer than the gap between two products of one token
+ARENA_BYTES = 2**28  # at first; only what is used of it takes memory
+SETTINGS: dict[str, Any] = {
+    "use_env_allocators": 1,
+    "use_device_allocator_for_initializers": 1,  # the arena would never give their memory back
+    "dynamic_block_base": 4,  # small shares of work, so that a busy core holds up no other
+    "intra_op.spin_duration_us": 200,  # longer than the gap between two products of one token
+    "force_spinning_stop": 1,
+}
 
 Kind = Literal["linear", "encoder", "decoder"]
+State = tuple[int, torch.dtype, bytes]
 
 _LOADED = WeakIdKeyDictionary()  # for each weight: where it came from, and its state then
 _OPEN: WeakKeyDictionary[nn.Module, dict[Any, tuple[Any, "Session"]]] = WeakKeyDictionary()
 _OPENING = threading.Lock()
 
 
-def _sample(weights: torch.Tensor) -> bytes:
-    """Its first values only: a checkpoint is mapped from its file, and what is never read takes no memory."""
-    return weights.detach().flatten()[:SAMPLED_VALUES].float().numpy().tobytes()
+def _state(weights: torch.Tensor) -> State:
+    """A write through `.data`, as when PEFT merges an adapter, leaves the version as it was.
 
-
-def _state(weights: torch.Tensor) -> tuple[Any, ...]:
-    """A write through `.data`, as when PEFT merges an adapter, leaves the version as it was."""
-    return weights.is_inference() or weights._version, weights.dtype, _sample(weights)
+    Only the first values are read: a checkpoint is mapped from its file, and what is never read takes no memory.
+    """
+    sample = weights.detach().flatten()[:SAMPLED_VALUES].float().numpy().tobytes()
+    return 0 if weights.is_inference() else weights._version, weights.dtype, sample
 
 
 def note_origin(model: nn.Module, name: str | os.PathLike[str], file: str = CONFIG_NAME, **place: Any) -> str:
-    """Records that the weights have just come from the checkpoint that holds `file`, so their conversion may be kept."""
+    """Records that the weights are those of the checkpoint that holds `file`, so that their conversion may be kept."""
     found = cached_file(name, file, **{**place, "force_download": False, "local_files_only": True})
     files = sorted(path for path in Path(str(found)).parent.iterdir() if path.suffix in (".safetensors", ".bin"))
     origin = digest([(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
@@ -50,75 +59,100 @@ def note_origin(model: nn.Module, name: str | os.PathLike[str], file: str = CONF
     return origin
 
 
+@cache
+def _runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it would otherwise report to its makers
+    import onnxruntime as ort
+
+    # One arena for all our sessions. Without one, a frame takes a third longer.
+    place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the user's program has registered one
+        ort.create_and_register_allocator(place, ort.OrtArenaCfg({"initial_chunk_size_bytes": ARENA_BYTES}))
+    return ort
+
+
 class Session:
     """
+    Args:
+        copy: Where to save the graph again, beside weights that are packed for this CPU and need only be mapped.
+
     Attributes:
+        is_mapped: It came from the cache, and is quick to open again.
         kept: Whatever its user wants to remember for as long as the weights are unchanged.
     """
 
-    def __init__(self, graph: Path, threads: int) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it would otherwise report to its makers
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
+    def __init__(self, graph: Path, threads: int, copy: Path | None = None) -> None:
+        options, settings = (ort := _runtime()).SessionOptions(), dict(SETTINGS)
         options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors are raised, and not also printed
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written fused
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # each session would keep its largest need
-        for key, value in {
-            "dynamic_block_base": 4,  # small shares of work, so that a busy core holds up no other
-            "intra_op.spin_duration_us": SPIN_MICROSECONDS,
-            "force_spinning_stop": 1,
-        }.items():
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written fused
+        options.enable_mem_pattern = False  # it would keep a plan for each length
+        if copy:
+            options.optimized_model_filepath = str(copy)
+            settings["optimized_model_external_initializers_file_name"] = copy.with_suffix(".weights").name
+            settings["save_external_prepacked_constant_initializers"] = 1
+        for key, value in settings.items():
             options.add_session_config_entry(f"session.{key}", str(value))
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._names = [value.name for value in self._session.get_inputs()]
         self.kept: Any = None
+        self.is_mapped = graph.suffix == ".onnx"
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         arrays = {name: value.float().contiguous().numpy() for name, value in zip(self._names, inputs, strict=True)}
         return list(map(torch.from_numpy, self._session.run(None, arrays)))
 
 
-def _convert(kind: Kind, layers: Sequence[nn.Module], weights: Path) -> bytes:
+def _convert(kind: Kind, layers: Sequence[nn.Module], folder: Path) -> Path:
     from . import graphs
 
-    def write(draft: Path) -> None:
-        with draft.open("wb") as file:
-            getattr(graphs, f"write_{kind}")(graph := graphs.Graph(file, weights.name), layers)
-        written.append(graph.to_bytes())
-
-    written: list[bytes] = []
-    write_whole(weights, write)
-    return written[0]
+    with (folder / "weights").open("wb") as file:
+        getattr(graphs, f"write_{kind}")(graph := graphs.Graph(file, "weights"), layers)
+    (folder / "graph").write_bytes(graph.to_bytes())
+    return folder / "graph"
 
 
 def _open(kind: Kind, layers: Sequence[nn.Module], name: str | None, threads: int) -> Session:
+    """Without a name, nothing is kept."""
+    kept = Cache("weights")
     if name:
-        cache, written = Cache("weights"), list[bytes]()
         with suppress(Exception):  # ONNX Runtime's errors for a missing or damaged file have no nearer base
-            cache.use(name, ".weights")
-            return Session(cache.use(name, ".onnx"), threads)
-        cache.keep(name, lambda file: written.append(_convert(kind, layers, file)), ".weights")
-        if written:
-            cache.write(name, written[0], ".onnx")
-        with suppress(Exception):
-            return Session(cache.use(name, ".onnx"), threads)
+            kept.use(name, ".weights")
+            return Session(kept.use(name, ".onnx"), threads)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (graph := Path(folder, "graph")).write_bytes(_convert(kind, layers, Path(folder, "weights")))
-        return Session(graph, threads)
+        copy = Path(folder, f"{name}.onnx") if name and kept.limit_bytes else None
+        session = Session(_convert(kind, layers, Path(folder)), threads, copy)
+        for file in (copy.with_suffix(".weights"), copy) if copy else ():
+            kept.keep(file.stem, partial(write_whole, write=partial(shutil.move, file)), file.suffix)
+        return session
+
+
+def _name_of(kind: Kind, layers: Sequence[nn.Module], states: dict[torch.Tensor, State]) -> str | None:
+    """For the cache, if the weights are still those of their checkpoint."""
+    loaded = {weights: _LOADED.get(weights, (None, None)) for weights in states if weights.ndim == 2}
+    if any(state != states[weights] for weights, (_, state) in loaded.items()):
+        return None
+    machine = [_runtime().__version__, sorted(key for key, has in torch.cpu.get_capabilities().items() if has is True)]
+    origins, samples = [origin for origin, _ in loaded.values()], [state[1:] for state in states.values()]
+    return digest([GRAPH_VERSION, machine, kind, repr(layers), origins, samples])
+
+
+def _close_towers() -> None:
+    """By the first answer they have done their work, so a single question never holds them beside the decoder."""
+    for sessions in _OPEN.values():
+        for key, (_, session) in list(sessions.items()):
+            if session.is_mapped and key[0] == "encoder" and key[-1] == os.getpid():
+                del sessions[key]
 
 
 def session_for(kind: Kind, layers: Sequence[nn.Module], threads: int) -> Session:
     """For the layers' weights as they are now."""
-    weights = [weights for layer in layers for weights in layer.parameters()]
-    states = list(map(_state, weights))
-    key = len(layers), os.getpid()  # a forked process lacks its parent's threads
+    states = {weights: _state(weights) for layer in layers for weights in layer.parameters()}
+    key, version = (kind, len(layers), os.getpid()), [threads, *states.values()]  # a fork lacks its parent's threads
     with _OPENING:
         sessions = _OPEN.setdefault(layers[0], {})
-        if key not in sessions or sessions[key][0] != (states, threads):
+        if key not in sessions or sessions[key][0] != version:
             sessions.pop(key, None)
-            loaded = [(_LOADED.get(w, (None, None)), state) for w, state in zip(weights, states, strict=True) if w.ndim == 2]
-            is_as_loaded = all(then == now for (_, then), now in loaded)
-            name = digest([GRAPH_VERSION, kind, repr(layers), [origin for (origin, _), _ in loaded], [s[1:] for s in states]])
-            sessions[key] = (states, threads), _open(kind, layers, name if is_as_loaded else None, threads)
+            if kind == "decoder":
+                _close_towers()
+            sessions[key] = version, _open(kind, layers, _name_of(kind, layers, states), threads)
         return sessions[key][1]

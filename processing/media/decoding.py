@@ -1,5 +1,6 @@
 """Decodes the track that a player would choose, and notices what is missing from it."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from .skipping import can_skip, is_indexed, near, planned
 
 MISSING_TAIL_SECONDS = 1.0  # a header's length is not exact, so a smaller shortfall is no damage
 SEEK_LEAD_FRAMES = 8  # a frame may be stored after a keyframe that is shown later
+LIGHT_PIXELS, FEW_CORES = 640 * 480, 2  # up to these, a thread for each frame costs more than it gains
 TS_PACKET_BYTES = (188, 192, 204)  # plain, with M2TS's time code, and with error correction
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ignore WebM's transparency
 
@@ -48,7 +50,8 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     if (stream := max(streams, key=merit)).codec_context is None:
         raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
     check_picture_size(name, stream.width, stream.height)
-    stream.thread_type = "AUTO"
+    is_light = stream.width * stream.height <= LIGHT_PIXELS and (os.cpu_count() or 1) <= FEW_CORES
+    stream.thread_type = "SLICE" if is_light else "AUTO"
     return stream
 
 

@@ -3,7 +3,7 @@
 import gc
 import os
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,13 +14,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=gc.freeze)
 
 
-def prefetched(items: Generator[T, None, None], ahead: int) -> Iterator[T]:
-    """The same items, none of which may be None, and the same errors at the same places."""
+def prefetched(items: Generator[T, None, None], ahead: Callable[[T], int]) -> Iterator[T]:
+    """The same items, none of which may be None, and the same errors at the same places.
+
+    Args:
+        ahead: How many items like the given one may wait.
+    """
     pool = ThreadPoolExecutor(1, "videoscaffold-decoder")
     try:
-        waiting = deque(pool.submit(next, items, None) for _ in range(ahead))
+        waiting = deque([pool.submit(next, items, None)])
         while (item := waiting.popleft().result()) is not None:
-            waiting.append(pool.submit(next, items, None))
+            waiting.extend(pool.submit(next, items, None) for _ in range(ahead(item) - len(waiting)))
             yield item
     finally:
         pool.shutdown(cancel_futures=True)

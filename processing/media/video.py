@@ -23,7 +23,11 @@ from .stills import read_animation, read_picture
 
 THUMBNAIL_SIDE = 128  # `between` holds every frame of its spans at once
 Spans = Sequence[tuple[float, float]]
-PREFETCHED_FRAMES = 4  # few, as each is held at full size
+PREFETCHED_BYTES, MIN_PREFETCHED, MAX_PREFETCHED = 48e6, 4, 64  # frames, each of which is held at full size
+
+
+def _frames_ahead(frame: Frame) -> int:
+    return min(MAX_PREFETCHED, max(MIN_PREFETCHED, int(PREFETCHED_BYTES / frame.pixels.nbytes)))
 
 
 def unwrap(source: Any) -> Any:
@@ -92,7 +96,7 @@ class Video:
         self.file_version, versions = None, list[tuple[int, int] | None]()
         frames = self._sampled(self.decoded(self.fps, versions=versions) if self.is_encoded else self._listed())
         # A pipe or an address may block for ever, and the thread could then not be stopped.
-        yield from prefetched(frames, PREFETCHED_FRAMES) if self.can_seek else frames
+        yield from prefetched(frames, _frames_ahead) if self.can_seek else frames
         self.file_version = versions[0] if len(set(versions)) == 1 else None
 
     def _sampled(self, frames: Iterable[Pending]) -> Generator[Frame, None, None]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # the `cache` command needs no torch
 LIMITS_MB = {
     "watched": ("VIDEOSCAFFOLD_CACHE_MB", 2000),
     "training": ("VIDEOSCAFFOLD_TRAINING_CACHE_MB", 20_000),
-    "weights": ("VIDEOSCAFFOLD_WEIGHTS_CACHE_MB", 10_000),
+    "weights": ("VIDEOSCAFFOLD_WEIGHTS_CACHE_MB", 20_000),
 }
 ENTRY = r"[0-9a-f]{20}\.(safetensors|onnx|weights)"
 OURS = re.compile(rf"{ENTRY}|\.{ENTRY}\.\w+|[0-9a-f]{{24}}")  # an entry, a draft, or 0.1.0's
@@ -105,8 +105,8 @@ class Cache:
         except (OSError, SafetensorError):
             return b"", {}
 
-    def write(self, name: str, data: bytes, suffix: str = ".safetensors") -> None:
-        self.keep(name, lambda file: write_whole(file, lambda draft: draft.write_bytes(data)), suffix)
+    def write(self, name: str, data: bytes) -> None:
+        self.keep(name, lambda file: write_whole(file, lambda draft: draft.write_bytes(data)))
 
     def entries(self) -> Iterator[tuple[int, int, Path]]:
         """The time of last use, the size and the path of all that is ours, drafts of killed processes included."""

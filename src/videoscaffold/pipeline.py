@@ -53,7 +53,13 @@ class Unloaded(NamedTuple):
         is_own = stored is None or isinstance(stored, VideoScaffoldConfig)
         is_int8 = all(options.get(name, True) for name in ("int8_vision", "pack_language_model", "consolidate"))
         is_open = (options.get("torch_dtype") or options.get("dtype") or "auto") == "auto"
-        if is_open and is_int8 and stored and stored.dtype == torch.float32 and device_for(options["device_map"]).type == "cpu":
+        if (
+            is_open
+            and is_int8
+            and stored
+            and stored.dtype == torch.float32
+            and device_for(options["device_map"]).type == "cpu"
+        ):
             options["dtype"] = torch.float32  # then torch's weights stay in their file, and only int8 takes memory
         loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
         return loader(self.name, **options)

@@ -1,15 +1,29 @@
 """The `videoscaffold` command. Nothing heavy is imported until the arguments are read."""
 
+import gc
 import io
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from .parser import build_parser
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C: 128 + SIGINT
+
+
+def _imported(module: str) -> ModuleType:
+    """Importing torch and transformers makes a million objects, which the collector would go through again and again."""
+    if (name := f"videoscaffold.{module}") not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return import_module(name)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -20,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = Namespace(run="cli.commands:train", words=words[1:]) if is_training else build_parser().parse_args(words)
     module, function = args.run.split(":")
     try:
-        run = getattr(import_module(f"videoscaffold.{module}"), function)
+        run = getattr(_imported(module), function)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"videoscaffold: {message}", file=sys.stderr)
             run(args)
