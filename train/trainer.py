@@ -21,12 +21,18 @@ from .cache import VideoCache
 from .collator import VideoCollator
 from .lora import NEW_MODULES
 
+DEFAULT_BATCH = 8  # as in transformers
+
 
 @dataclass
 class VideoSFTConfig(SFTConfig):
     """`SFTConfig` with defaults that suit LoRA and the hardware, and with the video cache's settings."""
 
     learning_rate: float = 2e-4
+    per_device_train_batch_size: int = field(
+        default=None,  # type: ignore[arg-type]
+        metadata={"help": "By default 8, which a CPU reads one row at a time."},
+    )
     hub_strategy: HubStrategy | str = "end"  # the pushes in between would upload a pickle of these arguments
     cache_videos: bool = field(default=True, metadata={"help": "Keep decoded frames and frozen outputs on disk."})
     video_cache_dir: str | None = field(default=None, metadata={"help": "By default, in the Hugging Face cache."})
@@ -40,7 +46,10 @@ class VideoSFTConfig(SFTConfig):
         if self.bf16 is None:
             self.bf16 = not self.use_cpu and not self.fp16 and best_dtype(device) == torch.bfloat16
         if self.gradient_checkpointing is None and self.activation_checkpointing is None:
-            self.activation_checkpointing = False  # TRL would turn it on, which only slows a prompt of a few frames
+            self.activation_checkpointing = self.use_cpu  # on a GPU, it would only slow a prompt of a few frames
+        if self.per_device_train_batch_size is None:  # the same steps, without padding and in far less memory
+            self.per_device_train_batch_size = 1 if self.use_cpu else DEFAULT_BATCH
+            self.gradient_accumulation_steps *= DEFAULT_BATCH // self.per_device_train_batch_size
         super().__post_init__()
 
 

@@ -41,7 +41,7 @@ def remembered(model, processor, hints):
             events.append(Event(start, start := start + length, (1,), start - length, look, look, look))
         memory.finish()
         reader = model.model.reader(processor)
-        reader.counts = lambda _: FrameCounts(pointed, 4, 12)
+        reader.counts = lambda _: FrameCounts(pointed, 4, 12, 12)
         reader.sees = lambda *_: False
         gatherer = Known(model.model.watcher(processor), reader, memory)
         vars(gatherer)["tree"] = [events]
