@@ -29,8 +29,8 @@ class VideoSFTConfig(SFTConfig):
     """`SFTConfig` with defaults that suit LoRA and the hardware, and with the video cache's settings."""
 
     learning_rate: float = 2e-4
-    per_device_train_batch_size: int = field(
-        default=None,  # type: ignore[arg-type]
+    per_device_train_batch_size: int = field(  # type: ignore[assignment]
+        default=None,
         metadata={"help": "By default 8, which a CPU reads one row at a time."},
     )
     hub_strategy: HubStrategy | str = "end"  # the pushes in between would upload a pickle of these arguments

@@ -103,12 +103,12 @@ class Searcher:
             is_whole = not clues and search.view[1:] == (self.tree[0][0].start_seconds, self.tree[0][-1].end_seconds)
             shown = merged(clues, on_their_own([*(spread() if is_clip else ()), *newest]))
             return self.evidence(search, hint, shown, "pointed" if clues else "clip" if is_whole else "timed")
-        shown = list(spread())
+        chosen = spread()
         if search.scores.max() >= CLEAR_SCORE:  # it stands in for a frame that shows the same
             best = moments[int(search.scores.argmax())]
-            twin = max(shown, key=lambda moment: float(moment.embedding @ best.embedding.T))
-            shown = [best, *(moment for moment in shown if moment is not twin or not are_alike(moment, best))]
-        return self.evidence(search, hint, merged(on_their_own([*shown, *newest])), "overview")
+            twin = max(chosen, key=lambda moment: float(moment.embedding @ best.embedding.T))
+            chosen = [best, *(moment for moment in chosen if moment is not twin or not are_alike(moment, best))]
+        return self.evidence(search, hint, merged(on_their_own([*chosen, *newest])), "overview")
 
 
 def merged(*lists: Sequence[Clue]) -> list[Clue]:

@@ -126,7 +126,7 @@ def _open(kind: Kind, layers: Sequence[nn.Module], name: str | None, threads: in
         return session
 
 
-def _name_of(kind: Kind, layers: Sequence[nn.Module], states: dict[torch.Tensor, State]) -> str | None:
+def _name_of(kind: Kind, layers: Sequence[nn.Module], states: dict[nn.Parameter, State]) -> str | None:
     """For the cache, if the weights are still those of their checkpoint."""
     loaded = {weights: _LOADED.get(weights, (None, None)) for weights in states if weights.ndim == 2}
     if any(state != states[weights] for weights, (_, state) in loaded.items()):

@@ -153,7 +153,8 @@ def test_a_checkpoint_is_converted_once_and_again_if_its_files_are_damaged(llama
 
 def test_changed_weights_are_never_answered_from_an_older_conversion(llama, tmp_path, conversions):
     llama.save_pretrained(tmp_path)
-    assert is_close(model := loaded(tmp_path))
+    model = loaded(tmp_path)
+    assert is_close(model)
     model.lm_head.weight[50:] *= -1  # beyond the values that are sampled
     assert is_close(model)
     model.model.layers[1].mlp.up_proj.weight.data *= -1  # behind torch's back

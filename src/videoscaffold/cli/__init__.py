@@ -15,7 +15,7 @@ INTERRUPTED = 130  # the shell's status for Ctrl-C: 128 + SIGINT
 
 
 def _imported(module: str) -> ModuleType:
-    """Importing torch and transformers makes a million objects, which the collector would go through again and again."""
+    """Importing torch makes a million objects, which the collector would go through again and again."""
     if (name := f"videoscaffold.{module}") not in sys.modules and gc.isenabled():
         gc.disable()
         try:
