@@ -1,14 +1,12 @@
 """Times each call that users make, in seconds, on any videos. Commands run in new processes."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from commands import in_new_cache, python
 from speed import SAMPLE, bare_decode
 from timing import timed
 
@@ -17,22 +15,13 @@ from videoscaffold.pipeline import load_pipeline
 from videoscaffold.processing import read_frames
 
 QUESTION, OPTIONS = "Which of these appears in the video?", ["a dog", "a boat", "a guitar", "a frying pan"]
-PUSHED_FRAMES = 8
+PUSHED_FRAMES, ROWS = 8, 1000
 CAPTIONED_EVENTS = 12  # more would time only the same thing again
 
 
-def time_commands(video: str, folder: str) -> dict[str, float]:
-    def python(*words: str) -> float:
-        options = {"check": True, "capture_output": True, "env": {**os.environ, "HF_ASSETS_CACHE": folder}}
-        return timed(subprocess.run, [sys.executable, *words], **options)[1]
-
-    ask = ("-m", "videoscaffold", "ask", video, QUESTION, "--options", *OPTIONS)
-    return {
-        "import": python("-c", "import videoscaffold"),
-        "--help": python("-m", "videoscaffold", "--help"),
-        "ask command": python(*ask),
-        "ask command, again": python(*ask),
-    }
+def time_commands(video: str) -> dict[str, float]:
+    cold, again = in_new_cache(*[("ask", video, QUESTION, "--options", *OPTIONS)] * 2)
+    return {"ask command": cold.seconds, "ask command, again": again.seconds}
 
 
 def time_calls(qa: Any, video: str, folder: str) -> dict[str, float]:
@@ -59,23 +48,26 @@ def time_batches(qa: Any, video: str) -> dict[str, float]:
         options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True}
         qa.model.generate(**qa.processor.apply_chat_template([chat] * count, **options), max_new_tokens=1)
 
-    rows = [{"video": video, "question": QUESTION, "options": OPTIONS}] * 4
+    asked = [(f"Is {thing} seen {count} times?", ["yes", "no"]) for count in range(ROWS // 4) for thing in OPTIONS]
+    rows = [{"video": video, "question": question, "options": options} for question, options in asked]
     return {
         "generate": timed(generate, 1)[1],
         "generate, 4 prompts": timed(generate, 4)[1],
-        "pipeline, 4 rows": timed(qa, rows)[1],
+        "pipeline, 1 row": timed(qa, rows[:1])[1],
+        f"pipeline, {ROWS} rows": timed(qa, rows)[1],
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("videos", nargs="+", help="the commands and batches run on the first")
+    parser.add_argument("videos", nargs="+", help="batches run on the first")
     videos = parser.parse_args().videos
     with tempfile.TemporaryDirectory() as folder:
-        once = time_commands(videos[0], folder)
+        once = {"import": python("-c", "import videoscaffold").seconds}
+        once["--help"] = python("-m", "videoscaffold", "--help").seconds
         qa, once["load"] = timed(load_pipeline, None)
         qa(SAMPLE, "Which animal is shown?", OPTIONS)
-        columns = {Path(video).stem: time_calls(qa, video, folder) for video in videos}
+        columns = {Path(video).stem: time_calls(qa, video, folder) | time_commands(video) for video in videos}
     columns[Path(videos[0]).stem] |= once | time_batches(qa, videos[0])
     calls = dict.fromkeys(call for column in columns.values() for call in column)
     print(report.table({call: {name: column.get(call) for name, column in columns.items()} for call in calls}))

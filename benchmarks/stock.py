@@ -23,5 +23,11 @@ class Stock:
         )
         return inputs.to(self.model.device, self.model.dtype)
 
+    def look(self, picture: Any) -> None:
+        inputs = self.processor.image_processor(
+            [picture], do_image_splitting=False, do_resize=False, return_tensors="pt"
+        )
+        self.model.model.get_image_features(inputs["pixel_values"].to(self.model.device))
+
     def first_token(self, video: str, text: str, **options: Any) -> None:
         self.model.generate(**self.inputs(video, text, **options), max_new_tokens=1, use_cache=True)

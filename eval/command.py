@@ -16,7 +16,6 @@ from huggingface_hub import cached_assets_path
 
 from videoscaffold.identity import digest, model_settings
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig
-from videoscaffold.modeling_videoscaffold.runtime.hardware import best_dtype, device_for
 from videoscaffold.pipeline import VideoQAPipeline, pipeline_of
 
 from . import report
@@ -73,9 +72,7 @@ def _variants(args: Namespace) -> dict[str, Record]:
 def _load(args: Namespace, settings: Record) -> VideoQAPipeline:
     state = PartialState()
     device = args.device or (state.device if state.num_processes > 1 else None)
-    if args.dtype == "auto":  # baselines run on torch, so its fastest dtype is worth the memory
-        args.dtype = best_dtype(device_for(device))
-    return pipeline_of(args, device=device, **settings)
+    return pipeline_of(args, device=device, spares_memory=False, **settings)  # baselines run on torch
 
 
 def _protocol(args: Namespace, suite: Suite) -> str:

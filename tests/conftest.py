@@ -34,7 +34,7 @@ SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 @pytest.fixture(scope="session", autouse=True)
 def temporary_assets(tmp_path_factory):
-    """No test, and no process that it starts, touches the user's own caches."""
+    """No test, and no process that it starts, touches the caches of the user's own videos."""
     os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(tmp_path_factory.mktemp("assets"))
 
 

@@ -21,8 +21,6 @@ from ..memory.archive import Archive, through
 from ..runtime.int8 import has_int8_layers, in_int8
 from ..runtime.threads import torch_threads
 
-LAYER_OUTPUTS = ("output_hidden_states", "output_attentions")
-
 
 class _Features(BaseModelOutputWithPooling):
     deepstack_features: list[tuple[Tensor, ...]] | None = None
@@ -138,12 +136,8 @@ class Wrapper:
         return self.body(**inputs, return_dict=True)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
-        config, settings = self.owner.config, args[1] if args[1:] else kwargs.get("generation_config")
-        wants_layers = any(
-            kwargs.get(name, getattr(settings or self.owner.generation_config, name, None)) for name in LAYER_OUTPUTS
-        )
-        is_fast = config.pack_language_model and config.consolidate and not wants_layers
-        twin = self.in_int8() if is_fast else self
+        config = self.owner.config
+        twin = self.in_int8() if config.pack_language_model and config.consolidate else self
         with torch_threads(1 if has_int8_layers(twin.decoder) else None):
             return twin._generate(*args, **kwargs)
 

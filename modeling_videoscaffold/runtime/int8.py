@@ -5,18 +5,19 @@ The twin shares everything else, and the model itself is never changed. What is 
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
-from transformers import Cache, DynamicLayer
+from transformers import Cache, DynamicLayer, PreTrainedModel
 
-from .sessions import Kind, Session, session_for
+from .sessions import LayerKind, Session, session_for
 from .threads import allowed_threads, torch_threads
 
 MIN_WEIGHTS = 2**22  # fewer gain nothing
 PROMPT_CHUNK = 256  # tokens that are read at once; their attention scores are all held
+LAYER_OUTPUTS = ("output_hidden_states", "output_attentions")
 # Models that do nothing between their layers, which are Llama's or SigLIP's.
 DECODERS = ("LlamaModel", "MistralModel", "Qwen2Model", "Qwen3Model", "Qwen2VLTextModel", "Qwen2_5_VLTextModel")
 ENCODERS = ("SiglipEncoder", "SmolVLMEncoder", "Idefics3Encoder")
@@ -25,7 +26,7 @@ AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class _StandIn(nn.Module):
-    kind: Kind
+    kind: LayerKind
 
     def __init__(self, layers: Sequence[nn.Module]) -> None:
         super().__init__()
@@ -138,8 +139,22 @@ def has_int8_layers(twin: nn.Module) -> bool:
     return any(isinstance(module, _StandIn) for module in twin.modules())
 
 
+def _unless_layers_are_wanted(twin: Any, model: PreTrainedModel) -> Any:
+    """A twin has no single layers, so a call that asks for their outputs goes to the model."""
+
+    @wraps(model.forward)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        if not any(kwargs.get(name) or getattr(model.config, name) for name in LAYER_OUTPUTS):
+            return twin.forward(*args, **kwargs)
+        with torch_threads(allowed_threads()):
+            return model.forward(*args, **kwargs)
+
+    (outer := copy.copy(twin)).forward = forward
+    return outer
+
+
 def in_int8(module: AnyModule, is_wanted: bool = True) -> AnyModule:
-    """A twin for one call. It gives no layer's own outputs. With gradients on, it is the module itself."""
+    """A twin for one call. With gradients on, or with nothing to convert, it is the module itself."""
     if not is_wanted or torch.is_grad_enabled() or isinstance(module, nn.ModuleList):
         return module
     twin: Any = copy.copy(module)
@@ -148,4 +163,6 @@ def in_int8(module: AnyModule, is_wanted: bool = True) -> AnyModule:
         twin.forward = _Linear([module]).forward
     elif (stand_in := _stand_in_for_layers(module)) and _is_plain(twin.layers):
         twin.layers = nn.ModuleList([stand_in(twin.layers)])
-    return twin
+    elif twin._modules == module._modules:
+        return module
+    return _unless_layers_are_wanted(twin, module) if isinstance(module, PreTrainedModel) else twin

@@ -30,7 +30,7 @@ SETTINGS: dict[str, Any] = {
     "force_spinning_stop": 1,
 }
 
-Kind = Literal["linear", "encoder", "decoder"]
+LayerKind = Literal["linear", "encoder", "decoder"]
 State = tuple[int, torch.dtype, bytes]
 
 _LOADED = WeakIdKeyDictionary()  # for each weight: where it came from, and its state then
@@ -102,7 +102,7 @@ class Session:
         return list(map(torch.from_numpy, self._session.run(None, arrays)))
 
 
-def _convert(kind: Kind, layers: Sequence[nn.Module], folder: Path) -> Path:
+def _convert(kind: LayerKind, layers: Sequence[nn.Module], folder: Path) -> Path:
     from . import graphs
 
     with (folder / "weights").open("wb") as file:
@@ -111,7 +111,7 @@ def _convert(kind: Kind, layers: Sequence[nn.Module], folder: Path) -> Path:
     return folder / "graph"
 
 
-def _open(kind: Kind, layers: Sequence[nn.Module], name: str | None, threads: int) -> Session:
+def _open(kind: LayerKind, layers: Sequence[nn.Module], name: str | None, threads: int) -> Session:
     """Without a name, nothing is kept."""
     kept = Cache("weights")
     if name:
@@ -126,7 +126,7 @@ def _open(kind: Kind, layers: Sequence[nn.Module], name: str | None, threads: in
         return session
 
 
-def _name_of(kind: Kind, layers: Sequence[nn.Module], states: dict[nn.Parameter, State]) -> str | None:
+def _name_of(kind: LayerKind, layers: Sequence[nn.Module], states: dict[nn.Parameter, State]) -> str | None:
     """For the cache, if the weights are still those of their checkpoint."""
     loaded = {weights: _LOADED.get(weights, (None, None)) for weights in states if weights.ndim == 2}
     if any(state != states[weights] for weights, (_, state) in loaded.items()):
@@ -144,7 +144,7 @@ def _close_towers() -> None:
                 del sessions[key]
 
 
-def session_for(kind: Kind, layers: Sequence[nn.Module], threads: int) -> Session:
+def session_for(kind: LayerKind, layers: Sequence[nn.Module], threads: int) -> Session:
     """For the layers' weights as they are now."""
     states = {weights: _state(weights) for layer in layers for weights in layer.parameters()}
     key, version = (kind, len(layers), os.getpid()), [threads, *states.values()]  # a fork lacks its parent's threads

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
-from transformers import AutoProcessor, Pipeline, PreTrainedModel, ProcessorMixin, pipeline
+from transformers import AutoProcessor, Pipeline, PreTrainedConfig, PreTrainedModel, ProcessorMixin, pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
@@ -31,6 +31,13 @@ if TYPE_CHECKING:
     from .endpoint import Endpoint
 
 
+def _runs_as_stored(stored: PreTrainedConfig, options: dict[str, Any]) -> bool:
+    """Where int8 does the work, float32 weights are best left so: they stay in their file, and take no memory."""
+    is_int8 = all(options.get(name, True) for name in ("int8_vision", "pack_language_model", "consolidate"))
+    is_open = (options.get("torch_dtype") or options.get("dtype") or "auto") == "auto"
+    return is_int8 and is_open and stored.dtype == torch.float32 and device_for(options["device_map"]).type == "cpu"
+
+
 class Unloaded(NamedTuple):
     """What `pipeline` was asked to load. Only the pipeline itself is told the device, and whether a server reads."""
 
@@ -51,16 +58,8 @@ class Unloaded(NamedTuple):
             options["device_map"] = best_device() if device is None else torch.device("cpu" if device == -1 else device)
         stored = None if adapter_base(self.name, options) else stored_config(self.name, options)
         is_own = stored is None or isinstance(stored, VideoScaffoldConfig)
-        is_int8 = all(options.get(name, True) for name in ("int8_vision", "pack_language_model", "consolidate"))
-        is_open = (options.get("torch_dtype") or options.get("dtype") or "auto") == "auto"
-        if (
-            is_open
-            and is_int8
-            and stored
-            and stored.dtype == torch.float32
-            and device_for(options["device_map"]).type == "cpu"
-        ):
-            options["dtype"] = torch.float32  # then torch's weights stay in their file, and only int8 takes memory
+        if options.pop("spares_memory", True) and stored and _runs_as_stored(stored, options):
+            options["dtype"] = torch.float32
         loader = load_watcher if is_served and not is_own else VideoScaffoldForConditionalGeneration.from_pretrained
         return loader(self.name, **options)
 

@@ -103,7 +103,7 @@ def test_a_file_replaced_while_it_is_read_is_not_kept(seconds, video, tmp_path, 
 
 def test_a_video_given_as_bytes_is_kept(frozen, video, assets):
     first, second = (VideoCache(None, frozen).fetch(Video(source)) for source in (video.read_bytes(), video))
-    assert (first.name, len(files(assets))) == (second.name, 1)
+    assert (first.archive.name, len(files(assets))) == (second.archive.name, 1)
 
 
 def test_frames_that_another_release_decoded_are_not_used(seconds, video, monkeypatch):
@@ -184,7 +184,7 @@ def test_the_command_counts_and_clears_all_that_is_ours_and_nothing_else(tmp_pat
         write(cache.folder / ("0" * 24) / "video_1.0" / "frames.safetensors", bytes(10**6))
         assert cache.folder.stat().st_mode & 0o777 == 0o700
     main(["cache"])
-    assert capsys.readouterr().out.splitlines() == [f"{cache.folder}: 2 MB of at most 1 MB" for cache in caches]
+    assert capsys.readouterr().out.splitlines()[:-1] == [f"{cache.folder}: 2 MB of at most 1 MB" for cache in caches]
     main(["cache", "--clear"])
     assert (files(tmp_path), (tmp_path / "mine").stat().st_mode) == (theirs, mode)
 
@@ -192,4 +192,4 @@ def test_the_command_counts_and_clears_all_that_is_ours_and_nothing_else(tmp_pat
 def test_the_command_imports_no_torch(assets):
     words = [sys.executable, "-X", "importtime", "-m", "videoscaffold", "cache", "--clear"]
     done = subprocess.run(words, env=os.environ | {"HF_ASSETS_CACHE": str(assets)}, capture_output=True, check=True)
-    assert (done.stdout.count(b" 0 MB of"), b"torch" in done.stderr) == (2, False)
+    assert (done.stdout.count(b" MB of"), b"torch" in done.stderr) == (3, False)

@@ -69,7 +69,9 @@ def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, prompt
     "place", [{"device": "cpu"}, {"device": -1}, {"device": "cpu:0"}, {"device_map": "cpu"}], ids=str
 )
 def test_the_cpu_gets_no_float16_on_a_machine_with_an_accelerator(tiny_stock, tiny_siglip, monkeypatch, place):
-    monkeypatch.setattr(loading, "best_device", lambda: torch.device("mps"))
+    monkeypatch.setattr(
+        "videoscaffold.modeling_videoscaffold.runtime.hardware.best_device", lambda: torch.device("mps")
+    )
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     loading.suit_hardware(unplaced := {})
     assert unplaced["dtype"] == torch.float16

@@ -112,6 +112,13 @@ def test_generation_scores_its_tokens_as_torch_does(llama, options):
     assert 0 < error(logits, llama(written.sequences).logits[0, 11:-1]) < 0.05
 
 
+def test_each_layer_s_outputs_are_there_for_whoever_asks(llama):
+    ids = torch.arange(3, 15)[None]
+    for _ in range(2):
+        ours, theirs = (model(ids, output_hidden_states=True).hidden_states for model in (in_int8(llama), llama))
+        assert torch.equal(torch.cat(ours), torch.cat(theirs))
+
+
 def test_adapters_unknown_models_and_gradients_stay_on_torch(llama):
     adapted = inject_adapter_in_model(LoraConfig(target_modules=["q_proj"]), copy.deepcopy(llama))
     for model in (adapted, language_model("gemma3_text"), language_model(hidden_act="relu")):
