@@ -88,3 +88,11 @@ def test_a_file_is_watched_once_until_it_changes_and_the_cache_is_bounded(run, t
     assert len(run("events", video)[0]) == 3
     main(["cache", "--clear"])
     assert not list(kept.iterdir())
+
+
+def test_a_second_command_reads_no_frame_again(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("VIDEOSCAFFOLD_CACHE_MB", "100")
+    words = ("ask", write_video(tmp_path / "a.mp4", scenes(3, 3), rate=1), "Which?", "--options", "red", "blue")
+    first = run(*words)
+    monkeypatch.setattr("videoscaffold.modeling_videoscaffold.backbone.wrapper.Wrapper.look", None)
+    assert run(*words) == first

@@ -100,3 +100,16 @@ def test_a_follow_up_can_turn_to_a_new_subject_or_a_later_time(real_qa):
     assert scenes_read("What is shown in the middle of the video?") == {2}
     assert scenes_read("Was passiert in den letzten 5 Sekunden?") == {3}
     assert stream.ask("Which comes first?", ["a cup", "an astronaut", "a cat"])["choice"] == 1
+
+
+def test_int8_weighs_options_as_float32_does(real_qa, monkeypatch):
+    def chances():
+        real_qa(SAMPLE, "What is in the cup?", ["coffee", "tea", "soup", "milk"], start=17, end=18)
+        return weighed.pop().softmax(0)
+
+    weighed, weigh = [], type(real_qa.reader).weigh
+    monkeypatch.setattr(type(real_qa.reader), "weigh", lambda *args: weighed.append(weigh(*args)) or weighed[-1])
+    fast = chances()
+    for name in ("int8_vision", "pack_language_model"):
+        monkeypatch.setattr(real_qa.model.config, name, False)
+    assert 0 < (fast - chances()).abs().max() < 0.1

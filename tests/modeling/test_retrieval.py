@@ -207,3 +207,26 @@ def test_first_and_last_say_that_a_scene_beyond_them_is_forgotten(remembered, ga
     assert named in gather(gatherer, f"When does the {intent} time show thing2", "when").answer
     other = gather(gatherer, intent={"first": "last", "last": "first"}[intent], options=(1, 2, 3, 4))
     assert other.finding == f"These frames show thing{5 - lost}."
+
+
+@pytest.fixture
+def sparing(remembered):
+    def sparing(*lengths, is_unsure=False, **settings):
+        gatherer = remembered(*lengths, **settings)
+        gatherer.reader.counts = lambda _: FrameCounts(2, 4, 12, 4)
+        gatherer.reader.is_unsure = lambda *_: is_unsure
+        return gatherer
+
+    return sparing
+
+
+def test_an_overview_has_few_frames_unless_the_video_is_long_or_its_scenes_differ(sparing, gather):
+    assert [len(times(gather(sparing(seconds)))) for seconds in (40, 95, 600)] == [4, 6, 12]
+    assert {seconds // 5 for seconds in times(gather(sparing(*[5] * 9)))} == set(range(9))
+    assert len(times(gather(sparing(*[5] * 9, looks=[0, 1] * 5)))) == 4
+
+
+def test_a_close_choice_gets_twice_the_frames(sparing, gather):
+    few, more = (times(gather(sparing(40, is_unsure=close), options=("red", "blue"))) for close in (False, True))
+    assert (len(few), len(more), set(few) < set(more)) == (4, 8, True)
+    assert len(times(gather(sparing(40, is_unsure=True)))) == 4
