@@ -25,7 +25,7 @@ from .ordering import Timeline
 from .overview import overview
 from .windows import around, within
 
-OVERVIEW_STEP_SECONDS = 15  # even one scene gets a frame this often, up to an overview's count
+OVERVIEW_STEP_SECONDS = 10  # even one scene gets a frame this often, up to an overview's count
 
 
 @dataclass(frozen=True)

@@ -221,7 +221,7 @@ def sparing(remembered):
 
 
 def test_an_overview_has_few_frames_unless_the_video_is_long_or_its_scenes_differ(sparing, gather):
-    assert [len(times(gather(sparing(seconds)))) for seconds in (40, 95, 600)] == [4, 6, 12]
+    assert [len(times(gather(sparing(seconds)))) for seconds in (40, 65, 600)] == [4, 6, 12]
     assert {seconds // 5 for seconds in times(gather(sparing(*[5] * 9)))} == set(range(9))
     assert len(times(gather(sparing(*[5] * 9, looks=[0, 1] * 5)))) == 4
 
