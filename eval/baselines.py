@@ -9,7 +9,7 @@ from videoscaffold.answer import chat_of
 from videoscaffold.identity import model_settings
 from videoscaffold.modeling_videoscaffold.batching import evenly
 from videoscaffold.modeling_videoscaffold.events.pixels import from_pixels, shrink
-from videoscaffold.modeling_videoscaffold.memory.tracks.subtitles import asides
+from videoscaffold.modeling_videoscaffold.memory.spoken import asides
 from videoscaffold.modeling_videoscaffold.prompt import Still, quoted, with_times
 from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.messages import Chat

@@ -66,7 +66,10 @@ class Scaffold:
         return {"system": "videoscaffold", "generate": self.generate, **model_settings(self.qa)}
 
     def view(self, items: Sequence[Item]) -> Viewing:
-        return _Watching(self.qa.stream(), Playback(items[0], self.qa.fps), self.generate)
+        stream, playback = self.qa.stream(), Playback(items[0], self.qa.fps)
+        if not all(item.subtitles for item in items):
+            stream.add(stream.senses.hear(playback.video))  # no question sees words from after its newest frame
+        return _Watching(stream, playback, self.generate)
 
 
 class _Watching:

@@ -11,7 +11,7 @@ from transformers import AutoConfig, PreTrainedConfig, SiglipConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from videoscaffold.processing import remote
-from videoscaffold.processing.downloads import DEFAULT_EVENT_ENCODER, download_options, place_of
+from videoscaffold.processing.downloads import DEFAULT_EVENT_ENCODER, DEFAULT_SPEECH_MODEL, download_options, place_of
 from videoscaffold.processing.processor import COMPONENTS, check_backbone
 
 FORMAT_VERSION = 2
@@ -131,6 +131,11 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Memory
     memory_budget_mb: float | int = 256
     picture_pixels: int = 512 * 896
+
+    # Words
+    audio: bool = True
+    speech_model: str = DEFAULT_SPEECH_MODEL
+    screen_text: bool = True
 
     # Interface
     interface: str = "connector"

@@ -1,6 +1,6 @@
 """From evidence to a chat of text and pictures. Every way of asking, and training, comes through `build_chat`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
@@ -54,14 +54,21 @@ def with_times(pictures: Sequence[Still | Shown], seconds: Sequence[float], end_
     return [*parts, "\n\n"]
 
 
-def quoted(clues: Sequence[Clue]) -> str:
-    """The words of the best clues, by source and in order of time."""
-    chosen, room = dict[Clue, None](), MAX_QUOTED_CHARACTERS
-    for clue in dict.fromkeys(Clue(*clue[:3], text=clue.text) for clue in clues):
-        if clue.text and room > 0:
-            chosen[clue._replace(text=clue.text[:room])], room = None, room - len(clue.text)
+def quoted(clues: Sequence[Clue], headings: Mapping[str, str] = {}) -> str:
+    """The words of the best clues, by source and in order of time. No stretch of one source is quoted twice."""
+    chosen, room = list[Clue](), MAX_QUOTED_CHARACTERS
+    for clue in clues:
+        middle = (clue.start_seconds + clue.end_seconds) / 2
+        same = (other for other in chosen if other.source == clue.source)
+        if (
+            clue.text
+            and room > 0
+            and not any(a <= middle <= b and clue.text in (o.text or "") for o in same for a, b in [o[:2]])
+        ):
+            chosen.append(Clue(*clue[:3], text=clue.text[:room]))
+            room -= len(clue.text)
     return "".join(
-        f"{source.capitalize()}:\n"
+        f"{headings.get(source) or source.capitalize()}:\n"
         + "".join(
             f"[{clock(int(clue.start_seconds))}] {clue.text}\n" for clue in sorted(chosen) if clue.source == source
         )
@@ -80,7 +87,8 @@ def _frames(evidence: Evidence, has_labels: bool) -> list[str | Part]:
 
 
 def _notes(evidence: Evidence) -> str:
-    return quoted(evidence.clues) + evidence.finding + "\n" * bool(evidence.finding)
+    headings = {source: track.heading for source, track in evidence.memory.tracks.items()}
+    return quoted(evidence.clues, headings) + evidence.finding + "\n" * bool(evidence.finding)
 
 
 def pictures_in(chat: Chat) -> list[Still | Shown]:

@@ -16,6 +16,7 @@ from videoscaffold.processing.questions import Question
 
 from .backbone.reader import Tokenised
 from .events.pixels import from_pixels, shrink
+from .memory.senses import Senses
 from .memory.video import SourceFile, VideoMemory
 from .memory.watching import Watcher
 from .prompt import Still, picture
@@ -32,13 +33,13 @@ class Spliced(NamedTuple):
     prediction_loss: Tensor | None
 
 
-def watch(watcher: Watcher, video: Any) -> VideoMemory:
+def watch(watcher: Watcher, video: Any, **download_options: Any) -> VideoMemory:
     """A Video, a picture, or what a training cache puts in a video's place."""
     if hasattr(video, "replay"):
         return video.replay(watcher)
     memory, video = VideoMemory(), video if isinstance(video, Video) else Video([video])
-    for chunk in watcher.chunks(video):
-        memory.add(watcher, chunk)
+    for items in Senses(watcher.config, **download_options).of_whole(video):
+        memory.add(watcher, items)
     memory.finish(video.end_seconds, SourceFile.of(video))
     return memory
 
@@ -78,7 +79,7 @@ def splice(
         if part["type"] == "image" and model.config.shows_frames:
             return picture(Still(shrink(from_pixels(part["image"]), model.config.picture_pixels)))
         if id(source := part[part["type"]]) not in watched:
-            watched[id(source)] = watch(watcher, source)
+            watched[id(source)] = watch(watcher, source, **batch.processor.download_options)
         (memory := watched[id(source)].snapshot()).set_subtitles(watcher, part.get("subtitles", ()))
         *earlier, (question, *_) = list(_turns(chat)) or [Turn(Question(""), "")]
         is_alone = sum(other["type"] != "text" for message in chat for other in message["content"]) == 1

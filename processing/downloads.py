@@ -5,6 +5,7 @@ from typing import Any
 
 DEFAULT_BACKBONE = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_EVENT_ENCODER = "google/siglip-base-patch16-224"
+DEFAULT_SPEECH_MODEL = "openai/whisper-base"
 SENTENCE_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 

@@ -18,17 +18,15 @@ import torch
 from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from sentencepiece import SentencePieceProcessor
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
-from transformers import AutoConfig, BertModel
-from transformers.utils import cached_file
 
 from . import english
 from .downloads import SENTENCE_ENCODER
 from .questions import SENTENCE_END, Question
+from .sentences import Offsets, SentenceEncoder
 from .times import CLOCK, Window, to_seconds
 
 # when: asks for a time in the video. happens: for that, or for a time that the video tells of.
@@ -53,7 +51,6 @@ WORDINGS = Path(__file__).with_name("wordings.txt")
 
 LAYERS = (0, 3, 6)  # of the encoder; its later ones know more of the topic, and less of the grammar
 MAX_TOKENS = 64  # no example is longer
-FIRST, PADDING, LAST, UNKNOWN = range(4)  # the encoder's ids; any other is one above SentencePiece's
 # Usual values for a network of this size; they were not searched.
 WIDTH, EPOCHS, BATCH, DROPOUT, LEARNING_RATE, WEIGHT_DECAY, SMOOTHING = 128, 16, 32, 0.3, 4e-3, 0.05, 0.03
 SUBJECT_WEIGHT = 3  # its loss is a mean over tokens, most of which are easy
@@ -116,13 +113,8 @@ class _Network(nn.Module):
 
 class _Listener:
     def __init__(self, **options: Any) -> None:
-        # Its tokenizer.json gives the same ids, in seven times the memory.
-        self.tokenizer = SentencePieceProcessor(
-            str(cached_file(SENTENCE_ENCODER, "sentencepiece.bpe.model", **options))
-        )
-        config = AutoConfig.from_pretrained(SENTENCE_ENCODER, num_hidden_layers=max(LAYERS), **options)
-        self.encoder = _Shallow.from_pretrained(SENTENCE_ENCODER, config=config, add_pooling_layer=False, **options)
-        self.network = _Network(len(LAYERS) * config.hidden_size)
+        self.encoder = SentenceEncoder(max(LAYERS), **options)
+        self.network = _Network(len(LAYERS) * self.encoder.width)
         name = hashlib.sha256(WORDINGS.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:16]
         file = Path(constants.HF_HOME, "videoscaffold", f"wordings-{name}.safetensors")
         try:
@@ -135,19 +127,11 @@ class _Listener:
                 draft.replace(file)
         self.network.eval()
 
-    @torch.no_grad()
-    def encode(self, texts: Sequence[str]) -> list[tuple[Tensor, list[tuple[int, int]]]]:
+    def encode(self, texts: Sequence[str]) -> list[tuple[Tensor, Offsets]]:
         """Each text's tokens: their features, and the characters that they stand for."""
-        encoded: list[Any] = [self.tokenizer.encode(text, return_type="offset_mapping") for text in texts]
-        rows = [[FIRST, *(id + 1 if id else UNKNOWN for id in text["ids"][2 - MAX_TOKENS :]), LAST] for text in encoded]
-        ids = pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=PADDING)
-        mask = (ids != PADDING).long()
-        states = self.encoder(ids, mask, output_hidden_states=True).hidden_states
+        states, _, offsets = self.encoder.states(texts, slice(2 - MAX_TOKENS, None))
         features = torch.cat([F.layer_norm(states[layer], states[layer].shape[-1:]) for layer in LAYERS], -1).half()
-        return [
-            (row[:n].clone(), [(0, 0), *text["offsets"][2 - MAX_TOKENS :], (0, 0)])
-            for row, text, n in zip(features, encoded, mask.sum(-1), strict=True)
-        ]
+        return [(row[: len(own)].clone(), own) for row, own in zip(features, offsets, strict=True)]
 
     def _fit(self) -> None:
         examples = sorted(_examples(), key=lambda example: len(example.text.encode()))
@@ -175,10 +159,6 @@ class _Listener:
             loss.backward()
             optimiser.step()
             schedule.step()
-
-
-class _Shallow(BertModel):
-    _keys_to_ignore_on_load_unexpected = [r"encoder\.layer", "pooler", "position_ids"]  # noqa: RUF012
 
 
 @cache

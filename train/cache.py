@@ -1,6 +1,7 @@
 """Keeps on disk what does not change in training: decoded frames, and the outputs of frozen parts."""
 
 import hashlib
+import json
 import os
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,10 +17,12 @@ from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGene
 from videoscaffold.modeling_videoscaffold.batching import batched
 from videoscaffold.modeling_videoscaffold.interface.sight import PATCHES, TOKENS
 from videoscaffold.modeling_videoscaffold.memory.archive import Archive
+from videoscaffold.modeling_videoscaffold.memory.senses import Senses
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
-from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, Glance, Watcher, glance
+from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, Glance, Watcher
 from videoscaffold.modeling_videoscaffold.reader import REMARKS
 from videoscaffold.processing import Video, VideoScaffoldProcessor
+from videoscaffold.processing.media.sound import sidecars
 
 KEYED_SETTINGS = (
     "glimpse_size",
@@ -28,6 +31,10 @@ KEYED_SETTINGS = (
     "int8_vision",
     "pack_language_model",
     "picture_pixels",
+    "audio",
+    "speech_model",
+    "screen_text",
+    "memory_budget_mb",
     "recall",
     "qformer_input",
 )
@@ -51,7 +58,10 @@ class CachedVideo:
         stored, memory = load(self.frames), VideoMemory()
         memory.pictures.archive = self.archive
         pictures = (picture.numpy().tobytes() for picture in stored["pictures"].split(stored["lengths"].tolist()))
-        for chunk in batched(map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures), CHUNK_FRAMES):
+        glances = map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures, stored["slides"].tolist())
+        for source, data in json.loads(stored["words"].numpy().tobytes()).items():
+            memory.tracks[source].unpack(data, {})
+        for chunk in batched(glances, CHUNK_FRAMES):
             memory.add(watcher, chunk)
         memory.finish(stored["end_seconds"].item(), self.file)
         return memory
@@ -82,7 +92,7 @@ class VideoCache:
         configs = [part.to_json_string() for part in (inner.backbone.config, inner.event_encoder.siglip.config)]
         prompting = processor and [processor.picture_settings, processor.chat_template]
         self.key = digest([versions(), settings, configs, prompting, mixed_precision, frozen])
-        self.cache = Cache("training", folder)
+        self.cache, self.download_options = Cache("training", folder), processor.download_options if processor else {}
 
     def fetch(self, video: Video) -> CachedVideo | Video:
         """Decodes the video unless that is done. What is no file (an address, a list of frames) is not cached."""
@@ -92,7 +102,7 @@ class VideoCache:
         content = (
             hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else _file_digest(source.resolve(), version)
         )
-        name = digest([self.key, content, float(video.fps or 0)])
+        name = digest([self.key, content, float(video.fps or 0), list(map(stamp, sidecars(source)))])
         if not (frames := self.cache.read(name)[0]):
             frames = self._decode(video)
             if version != stamp(source):  # these may not be the frames of what was hashed
@@ -103,10 +113,18 @@ class VideoCache:
         return CachedVideo(frames, Archive(self.cache, name, self.uncached_kinds), file)
 
     def _decode(self, video: Video) -> bytes:
-        glances = [glance(self.config, *frame) for frame in video]
+        glances, words = list[Glance](), VideoMemory()
+        for items in filter(None, Senses(self.config, **self.download_options).of_whole(video)):
+            glances += [item for item in items if isinstance(item, Glance)]
+            for track in words.worded:
+                if isinstance(items[0], track.takes):
+                    track.add(None, items, track.share * self.config.memory_budget_bytes)  # type: ignore[arg-type]
+        packed = json.dumps({track.source: track.pack()[0] for track in words.worded})
         tensors = {
             "seconds": torch.tensor([item.seconds for item in glances], dtype=torch.float64),
             "end_seconds": torch.tensor(video.end_seconds, dtype=torch.float64),
+            "slides": torch.tensor([item.is_new_slide for item in glances]),
+            "words": torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8),
             "thumbnails": torch.stack([item.thumbnail for item in glances]),
             "lengths": torch.tensor([len(item.picture) for item in glances]),
             "pictures": torch.from_numpy(np.frombuffer(bytearray().join(item.picture for item in glances), np.uint8)),

@@ -76,7 +76,9 @@ class Search:
         tree: Every level's events.
         embed: Gives a row for each text, and further rows for one that is too long.
         margin: How far a score must exceed the ordinary ones to stand out.
-        is_exact: Only what holds all of the text is wanted.
+        understand: Gives a row for each text, in the space of meanings.
+        now_seconds: No word from after this time may be seen.
+        is_exact: Only what fits the text well is wanted, and all of that.
     """
 
     question: Question
@@ -85,6 +87,8 @@ class Search:
     embed: Callable[[Sequence[str]], Tensor]
     counts: FrameCounts
     margin: float
+    understand: Callable[[Sequence[str]], Tensor]
+    now_seconds: float
     is_exact: bool = False
 
     @property
@@ -95,6 +99,13 @@ class Search:
     def is_clip(self) -> bool:
         """So short that evenly spaced frames leave out at most every other one."""
         return len(self.moments) <= 2 * self.counts.clip + 1
+
+    def frame_during(self, start_seconds: float, end_seconds: float) -> float | None:
+        """The time of the frame in view that is nearest to the span's middle, if it was shown during the span."""
+        moment = self.moments[index_at(self.moments, (start_seconds + end_seconds) / 2)]
+        return (
+            moment.start_seconds if moment.start_seconds < end_seconds and moment.end_seconds > start_seconds else None
+        )
 
     def score(self, texts: Sequence[str]) -> Tensor:
         """The better of a moment's picture, tempered by its event's summary, and its regions: (moments, rows)."""

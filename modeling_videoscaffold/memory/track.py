@@ -38,14 +38,17 @@ class Track(ABC):
         source: Its name in evidence and in a saved stream.
         takes: The type of what `add` is given, such as `Glance` for the sampled frames.
         share: The most of the budget that it may hold. The pictures get what the others leave.
+        heading: What its words are quoted under, if not its name.
     """
 
     source: ClassVar[str]
     takes: ClassVar[type]
     share: ClassVar[float]
+    heading: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
-        TRACKS[cls.source] = cls
+        if "source" in vars(cls):
+            TRACKS[cls.source] = cls
 
     @property
     @abstractmethod
@@ -61,6 +64,18 @@ class Track(ABC):
 
     def beside(self, search: "Search", seconds: Sequence[float]) -> list[Clue]:
         """What goes with the evidence at these times, nearest first."""
+        return []
+
+    def gist(self, search: "Search") -> list[Clue]:
+        """Words from all over the stretch, for a summary."""
+        return []
+
+    def title(self, search: "Search") -> str:
+        """Words that could head the stretch."""
+        return ""
+
+    def transcript(self, seconds: float) -> list[Clue]:
+        """All of its words up to that time."""
         return []
 
     @abstractmethod

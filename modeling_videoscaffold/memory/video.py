@@ -1,5 +1,6 @@
 """All that is remembered of one video. Modules hold weights only; a stream's state is here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple, cast
 from videoscaffold.processing import Video
 from videoscaffold.processing.media.subtitles import Line
 
+from .spoken import size_of
 from .track import TRACKS, Track
 from .tracks.pictures import PictureTrack
-from .tracks.subtitles import SubtitleTrack, size_of
+from .tracks.speech import SpeechTrack
+from .tracks.subtitles import SubtitleTrack
 from .watching import STORED_SHARE, Watcher
 
 
@@ -43,6 +46,16 @@ class VideoMemory:
     def pictures(self) -> PictureTrack:
         return cast(PictureTrack, self.tracks[PictureTrack.source])
 
+    @property
+    def subtitles(self) -> SubtitleTrack:
+        return cast(SubtitleTrack, self.tracks[SubtitleTrack.source])
+
+    @property
+    def worded(self) -> list[Track]:
+        """The tracks beside the pictures. Subtitles that the user gave overrule what was heard."""
+        unused = (PictureTrack.source, SpeechTrack.source if self.subtitles.given else None)
+        return [track for source, track in self.tracks.items() if source not in unused]
+
     def add(self, watcher: Watcher, items: Sequence[Any]) -> None:
         """Hands the items to each track that takes their type. The pictures then make room for the others."""
         budget = watcher.config.memory_budget_bytes
@@ -58,12 +71,15 @@ class VideoMemory:
     def set_subtitles(self, watcher: Watcher, lines: Sequence[Line]) -> None:
         if size_of(lines) > SubtitleTrack.share * watcher.config.memory_budget_bytes:
             raise ValueError("The subtitles would take over a quarter of the memory budget. Raise memory_budget_mb.")
-        self.tracks[SubtitleTrack.source] = SubtitleTrack()
-        self.add(watcher, lines)
+        self.subtitles.give(lines)
+        self.add(watcher, ())
 
     def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
         """Records that no more frames come, and where the video really ends."""
         self.pictures.is_live, self.file, moments = False, file, self.pictures.moments
+        if end_seconds:  # the sound may go on after the picture
+            heard = self.tracks[SpeechTrack.source].transcript(math.inf)
+            end_seconds = max([end_seconds, *(clue.end_seconds for clue in heard)])
         if moments and end_seconds > moments[-1].start_seconds:
             moments[-1] = replace(moments[-1], end_seconds=end_seconds)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 STORED_SHARE, FEATURE_SHARE, KEYFRAME_SHARE = 13 / 16, 2 / 16, 1 / 16
 CHUNK_FRAMES = 32  # glimpsed at once; more gains no speed
 EMBED_BATCH = 4  # embedded at once; more fall out of a CPU's cache
-FIRST_ERROR = 1.0  # nothing predicts the first frame
+FIRST_ERROR = 1.0  # nothing predicts the first frame, or a new slide
 FIRST_SPAN_SECONDS = 1.0  # how long a frame is taken to last, until the next one says otherwise
 
 
@@ -39,6 +39,7 @@ class Glance(NamedTuple):
     seconds: float
     thumbnail: Tensor
     picture: bytes
+    is_new_slide: bool = False
 
 
 @torch_threads(1)
@@ -57,9 +58,6 @@ class Watcher:
     consolidator: EventConsolidator
     summarise: Callable[[PictureTrack], None] = lambda _: None
 
-    def chunks(self, frames: Iterable[tuple[np.ndarray, float]]) -> Iterable[list[Glance]]:
-        return batched((glance(self.config, *frame) for frame in frames), CHUNK_FRAMES)
-
     def observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
         """Adds frames to the track. The work is batched, but each frame's outcome depends on earlier frames only."""
         _check_times(track, [glance.seconds for glance in glances])
@@ -73,7 +71,9 @@ class Watcher:
         received = [*track.glimpses, *glimpses]
         histories = torch.stack([last_received(received[: max(1, known + i)], length) for i in range(len(glances))])
         abstractions, error_tensor = self._predict(track, histories, glimpses)
-        errors = error_tensor.tolist()
+        errors = [
+            max(error, FIRST_ERROR * g.is_new_slide) for error, g in zip(error_tensor.tolist(), glances, strict=True)
+        ]
 
         is_cut = [error > self.config.boundary_thresholds[0] for error in errors]
         track.is_live, track.reading_size = True, track.reading_size or open_jpeg(glances[0].picture).size[::-1]

@@ -59,6 +59,8 @@ class Evidence:
     @cached_property
     def moments(self) -> list[Moment]:
         """The frames to read, in order of time. One that is forgotten has no stand-in."""
+        if self.memory.pictures.is_blank and self.form == "frames":
+            return []
         moments, times = (
             self.memory.pictures.moments,
             sorted(t for c in self.clues if (t := c.frame_seconds) is not None),
@@ -80,10 +82,19 @@ class Evidence:
         """What a reply cites."""
         return list(dict.fromkeys(clue[:2] for clue in self.clues if not clue.is_aside))
 
+    @property
+    def cited(self) -> list[Clue]:
+        """The same with their sources and words."""
+        first: dict[object, Clue] = {}
+        for clue in self.clues:
+            if not clue.is_aside and (clue.text or not self.memory.pictures.is_blank):
+                first.setdefault(clue[:3], clue)
+        return list(first.values())
+
     @classmethod
     def of(cls, memory: VideoMemory, moment: Moment, form: Form = "frames") -> "Evidence":
         """One frame on its own."""
         start, end = moment.start_seconds, moment.end_seconds
         event = Event(start, end, moment.errors, start, moment.embedding, moment.embedding, moment.embedding)
-        alone = VideoMemory({memory.pictures.source: replace(memory.pictures, summary=None)})
+        (alone := VideoMemory()).tracks[memory.pictures.source] = replace(memory.pictures, summary=None)
         return cls(alone, on_their_own([moment]), [event], form=form)

@@ -37,14 +37,15 @@ class Gatherer(Searcher):
             search = self.search(question, question.given_window or hint.window)
         leaned_on = None if turns_to else before
         evidence = self._found(search, hint, leaned_on)
-        is_spared = evidence.basis == "overview" and search.counts.least < search.counts.overview
+        is_spared = evidence.basis == "overview" and evidence.moments and search.counts.least < search.counts.overview
         if is_spared and len(question.options) > 1 and self.reader.is_unsure(evidence, question):
             more = search.counts._replace(least=2 * len(evidence.moments))
             evidence = self._found(replace(search, counts=more), hint, leaned_on)
         if evidence.basis in ("overview", "clip") and (lost := search.view.lost_scenes(self.tree[0])):
             evidence = replace(evidence, forgotten=lost)  # nothing that is left stands out, but one of these might have
 
-        is_written = is_captioned and self.reader.can_judge and not question.options
+        has_words = any(clue.text for clue in evidence.cited)
+        is_written = is_captioned and self.reader.can_judge and not question.options and not has_words
         if is_written and evidence.basis == "overview" and count_scenes(evidence.moments) >= CAPTIONED_SCENES:
             return replace(evidence, captions=self.reader.captions(self.memory, evidence.moments))
         names_its_own = evidence.basis in ("pointed", "timed", "ordered")
@@ -66,7 +67,7 @@ class Gatherer(Searcher):
             evidence = replace(evidence, finding=f"These frames show {option}.")
         if before:
             evidence = following(self, evidence, search, before, hint.follows)
-        return self._with_words(evidence, search)
+        return self._with_words(evidence, search, hint)
 
     def _widened(self, evidence: Evidence, search: Search, hint: Hint) -> Evidence:
         """A doubtful hint only goes first: the plain question's evidence is read too."""
@@ -85,14 +86,20 @@ class Gatherer(Searcher):
         found = self.gather(turn.question, earlier[:-1], is_captioned=False)
         return turn._replace(basis=found.basis, clues=found.clues, subject=found.subject)
 
-    def _with_words(self, evidence: Evidence, search: Search) -> Evidence:
-        """Adds what the other tracks hold. One that points at a frame spares the overview."""
-        others = [track for track in self.memory.tracks.values() if track is not self.memory.pictures]
-        found = [] if evidence.answer else [clue for track in others for clue in track.search(search)]
-        if evidence.basis == "overview" and any(clue.frame_seconds is not None for clue in found):
+    def _with_words(self, evidence: Evidence, search: Search, hint: Hint) -> Evidence:
+        """Adds what is said and written. Words that fit the question spare the overview."""
+        tracks, is_spread = self.memory.worded, evidence.basis in ("overview", "clip")
+        if evidence.answer:
+            return evidence
+        if hint.intent == "whole" and (gist := [clue for track in tracks for clue in track.gist(search)]):
+            return replace(evidence, clues=[*gist, *evidence.clues])
+        found = [clue for track in tracks for clue in track.search(search)]
+        cited = [clue for clue in found if not clue.is_aside]
+        if is_spread and any(clue.frame_seconds is not None for clue in cited):
             evidence = replace(evidence, clues=(), basis="pointed")
-        cited, asides = ([clue for clue in found if clue.is_aside == is_aside] for is_aside in (False, True))
-        evidence = replace(evidence, clues=[*cited, *evidence.clues, *asides])
-        seconds = [*(clue.start_seconds for clue in found), *(moment.start_seconds for moment in evidence.moments)]
-        near = [clue for track in others for clue in track.beside(search, seconds)]
-        return replace(evidence, clues=[*evidence.clues, *near])
+        clues = [*cited, *evidence.clues]
+        clues.sort(key=lambda clue: -clue.score if evidence.basis == "pointed" and cited else 0)
+        seconds = [clue.frame_seconds for clue in clues if clue.frame_seconds is not None]
+        near = [clue for track in tracks for clue in track.beside(search, seconds)]
+        asides = sorted((clue for clue in found if clue.is_aside), key=lambda clue: -clue.score)
+        return replace(evidence, clues=[*clues, *asides, *near])

@@ -82,12 +82,12 @@ def _when(searcher: Searcher, search: Search, hint: Hint, is_known: bool) -> Evi
 
 def _tells_a_time(searcher: Searcher, search: Search) -> bool:
     """Whether words that are said or written may be the answer, as on a shop's sign."""
-    others = (
-        track.search(search) for track in searcher.memory.tracks.values() if track is not searcher.memory.pictures
-    )
+    others = (track.search(search) for track in searcher.memory.worded)
     if any(not clue.is_aside and re.search(english.TOLD_TIME, clue.text or "") for found in others for clue in found):
         return True
-    return searcher.reader.sees(searcher.memory, search.moments[int(search.scores.argmax())], english.WRITTEN_TIME)
+    return not searcher.memory.pictures.is_blank and searcher.reader.sees(
+        searcher.memory, search.moments[int(search.scores.argmax())], english.WRITTEN_TIME
+    )
 
 
 def _forgotten_beyond(view: View, clue: Clue, direction: int) -> str:

@@ -12,6 +12,7 @@ from ..events.pixels import from_pixels
 from ..events.timed import Moment, index_at
 from ..memory.matching import POSSIBLE_SCORE, Search, are_alike
 from ..memory.track import Clue
+from ..memory.tracks.screen import ScreenTrack
 from ..memory.video import VideoMemory
 from ..reader import Reader
 
@@ -24,7 +25,19 @@ MAX_EDGE_FRAMES = 64  # compared within one such gap
 
 
 def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:
-    """Spans that show the text, best first, then those of other tracks that hold all of it."""
+    """Spans that show, say or spell the text, best first."""
+    worded = [clue for track in memory.worded for clue in track.search(search)]
+    shown = [] if memory.pictures.is_blank else _shown(encoder, reader, memory, search, limit)
+    shown = [clue for clue in shown if not any(_is_same_page(clue, other) for other in worded)]
+    return sorted([*shown, *worded], key=lambda clue: -clue.score)[:limit]
+
+
+def _is_same_page(shown: Clue, worded: Clue) -> bool:
+    """The event encoder reads large text too, but the page knows better when it came and went."""
+    return worded.source == ScreenTrack.source and worded[0] <= (shown.frame_seconds or 0) < worded[1]
+
+
+def _shown(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:
     scores, text, verdicts = search.scores, search.question.stem, dict[Moment, bool]()
     base = min(float(scores.median()), ORDINARY_SCORE)
     floor = max(POSSIBLE_SCORE, base + FURTHER_LEVEL * (float(scores.max()) - base))
@@ -44,8 +57,7 @@ def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: S
     clues = [search.clue(match, score=float(scores[match.peak])) for match in matches]
     if clues and memory.file and (video := memory.file.open()):
         clues = _refine(encoder, video, memory.pictures.moments, clues)
-    others = (track.search(search) for track in memory.tracks.values() if track is not memory.pictures)
-    return [*clues, *(clue for found in others for clue in found)][:limit]
+    return clues
 
 
 def _refine(encoder: EventEncoder, video: Video, moments: Sequence[Moment], clues: list[Clue]) -> list[Clue]:

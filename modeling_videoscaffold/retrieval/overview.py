@@ -54,6 +54,8 @@ def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: 
 
 def count_scenes(moments: Sequence[Moment]) -> int:
     """How many of the frames are of another scene than all before them."""
+    if not moments:
+        return 0
     embeddings = torch.cat([moment.embedding for moment in moments])
     return int(((embeddings @ embeddings.T).tril(-1).amax(1) <= SAME_SCENE).sum())
 

@@ -7,8 +7,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from videoscaffold.identity import digest
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.questions import Question
+from videoscaffold.processing.sentences import sentence_encoder
 from videoscaffold.processing.times import Window
 
 from ..batching import evenly
@@ -56,14 +58,23 @@ class Searcher:
             self._embedded.update(zip(new, found, strict=True))
         return torch.cat([self._embedded[text] for text in texts])
 
+    def understand(self, texts: Sequence[str]) -> Tensor:
+        def embed(batches: list[Sequence[str]]) -> list[Tensor]:
+            return list(map(sentence_encoder(**self.reader.processor.download_options).embed, batches))
+
+        return through(self.memory.pictures.archive, "meanings", {digest(texts): texts}, embed)[0]
+
     def search(self, question: Question, window: Window | None) -> Search:
         moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin
         view = within(moments, self.tree[0], window or Window())
-        return Search(question, view, self.tree, self.embed, self.reader.counts(moments[-1]), margin)
+        now = within(moments, self.tree[0], question.given_window or Window()).end_seconds
+        return Search(
+            question, view, self.tree, self.embed, self.reader.counts(moments[-1]), margin, self.understand, now
+        )
 
     def locate(self, text: str, window: Window | None, limit: int) -> tuple[list[Clue], View]:
         """The spans that show or say `text`, and the stretch that was searched."""
-        search = replace(self.search(Question(text), window), is_exact=True)
+        search = replace(self.search(Question(text, given_window=window), window), is_exact=True)
         return locate(self.watcher.encoder, self.reader, self.memory, search, limit), search.view
 
     def evidence(self, search: Search, hint: Hint, clues: Sequence[Clue], basis: Basis) -> Evidence:

@@ -18,6 +18,7 @@ from transformers.utils import CONFIG_NAME, cached_file
 
 from videoscaffold.caching import Cache, write_whole
 from videoscaffold.identity import digest
+from videoscaffold.processing.runtimes import onnx_runtime
 
 GRAPH_VERSION = 1  # raise it when graphs.py gives other results
 SAMPLED_VALUES = 64
@@ -61,9 +62,7 @@ def note_origin(model: nn.Module, name: str | os.PathLike[str], file: str = CONF
 
 @cache
 def _runtime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it would otherwise report to its makers
-    import onnxruntime as ort
-
+    ort = onnx_runtime()
     # One arena for all our sessions. Without one, a frame takes a third longer.
     place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     with suppress(RuntimeError):  # the user's program has registered one

@@ -1,7 +1,7 @@
 """The clock that a player shows. It starts with the first of picture and sound, and runs on where recordings join."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -19,16 +19,27 @@ def may_jump(container: InputContainer) -> bool:
 
 
 def usual_seconds(stream: av.VideoStream) -> float:
-    return float(1 / (stream.guessed_rate or FALLBACK_RATE))
+    return float(1 / (getattr(stream, "guessed_rate", None) or FALLBACK_RATE))
 
 
-def timed_packets(container: InputContainer, stream: av.VideoStream, faults: set[str]) -> Iterator[av.Packet]:
+class Tap(NamedTuple):
+    """A second stream, and what takes each of its packets with that packet's time on the clock."""
+
+    stream: Any
+    take: Callable[[av.Packet, float], None]
+
+
+def timed_packets(
+    container: InputContainer, stream: Any, faults: set[str], tap: Tap | None = None
+) -> Iterator[av.Packet]:
     """The stream's packets, with their time stamps moved onto the clock."""
     streams: list[Any] = [stream]
     starts = [] if container.start_time is None else [container.start_time / av.time_base]
     if is_broadcast := may_jump(container):  # its other programmes have clocks of their own
         streams += sorted(container.streams.audio, key=lambda sound: sound.index < stream.index)[:1]
         starts = [float(s.start_time * s.time_base) for s in streams if s.start_time is not None]
+    leading, streams = {s.index for s in streams}, [*streams, *([tap.stream] if tap else [])]
+    streams, tapped_seconds = list({s.index: s for s in streams}.values()), 0.0
     for other in container.streams:
         if other not in streams and hasattr(other, "discard"):  # so that HLS fetches no other variant; not in PyAV 15
             other.discard = type(other.discard).all
@@ -38,7 +49,7 @@ def timed_packets(container: InputContainer, stream: av.VideoStream, faults: set
         for packet in container.demux(streams):
             unit, index = float(packet.time_base or 0), packet.stream.index
             stamp = packet.dts if is_broadcast or packet.pts is None else packet.pts
-            if stamp is not None and not packet.is_discard:
+            if stamp is not None and not packet.is_discard and index in leading:
                 origin = stamp * unit if origin is None else origin
                 seconds = stamp * unit - origin
                 furthest = max((end for _, end in latest.values()), default=seconds)
@@ -49,6 +60,10 @@ def timed_packets(container: InputContainer, stream: av.VideoStream, faults: set
                     incomplete = [time for time in incomplete if time < end - 4 * usual]  # a join only looks like loss
                 if seconds >= start:
                     latest[index] = seconds, seconds + ((packet.duration or 0) * unit or usual)
+            if tap and index == tap.stream.index and packet.size:
+                seconds = tapped_seconds if packet.pts is None else packet.pts * unit - (origin or 0)
+                tap.take(packet, seconds)
+                tapped_seconds = seconds + (packet.duration or 0) * unit
             if index == stream.index and packet.size:
                 shift = round((origin or 0) / unit)
                 packet.pts, packet.dts = (None if time is None else time - shift for time in (packet.pts, packet.dts))

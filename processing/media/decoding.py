@@ -8,13 +8,14 @@ from itertools import chain
 from typing import Any
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from .clock import may_jump, timed_frames, timed_packets, usual_seconds
+from .clock import Tap, may_jump, timed_frames, timed_packets, usual_seconds
 from .display import Display
 from .errors import DECODER_LIMITS, DamagedVideoWarning, VideoError, check_picture_size
-from .sampling import Pending
+from .sampling import BLANK_SIZE, Pending
 from .skipping import can_skip, is_indexed, near, planned
 
 MISSING_TAIL_SECONDS = 1.0  # a header's length is not exact, so a smaller shortfall is no damage
@@ -44,8 +45,7 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
         is_still = stream.frames == 1 or 0 < _promised_seconds(container, stream) < 1.5 * usual_seconds(stream)
         return not is_still, bool(stream.disposition & Disposition.default), stream.width * stream.height
 
-    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
-    if not streams:
+    if not (streams := _moving_pictures(container)):
         raise VideoError(f"Cannot read {name}: it has no video stream.")
     if (stream := max(streams, key=merit)).codec_context is None:
         raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
@@ -76,13 +76,37 @@ def _frames(packets: Iterable[Any], stream: av.VideoStream, name: str, faults: s
     return timed_frames(((frame, display.loader(frame)) for frame in decoded()), stream)
 
 
-def decode(container: InputContainer, name: str, is_whole: bool = False, fps: float | None = None) -> Iterator[Pending]:
+def _moving_pictures(container: InputContainer) -> list[av.VideoStream]:
+    return [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+
+
+def is_sound_only(container: InputContainer) -> bool:
+    return bool(container.streams.audio) and not _moving_pictures(container)
+
+
+def blanks(container: InputContainer, name: str, tap: Tap | None = None) -> Iterator[Pending]:
+    """Decodes no picture. In its place comes a single pixel for each packet, which keeps the time."""
+    stream = container.streams.audio[0] if is_sound_only(container) else video_stream(container, name)
+    stream = tap.stream if tap and tap.stream.type == stream.type else stream
+    faults, latest = set[str](), -1.0
+    for packet in timed_packets(container, stream, faults, tap):
+        unit = packet.time_base or 0
+        if (seconds := max(0.0, float((packet.pts or 0) * unit))) > latest:
+            span = float((packet.duration or 0) * unit) or usual_seconds(stream)
+            yield Pending(lambda: np.zeros((*BLANK_SIZE, 3), np.uint8), round(latest := seconds, 6), span)
+    if latest < 0:
+        raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no sound'}.")
+
+
+def decode(
+    container: InputContainer, name: str, is_whole: bool = False, fps: float | None = None, tap: Tap | None = None
+) -> Iterator[Pending]:
     """The frames in display order. Warns at the end if some of the video was lost.
 
     With `fps`, frames that `sample` would not choose at that rate may be left out.
     """
     stream, faults, last = video_stream(container, name), set[str](), None
-    packets = timed_packets(container, stream, faults)
+    packets = timed_packets(container, stream, faults, tap)
     if fps and can_skip(container, stream):
         packets = planned(packets, stream, fps)
     for last in _frames(packets, stream, name, faults):

@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import takewhile
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import av
 
 from . import hls
 from .containers import LIVE_PROBE_MICROSECONDS, open_av
-from .decoding import decode
+from .decoding import blanks, decode, is_sound_only
 from .errors import VideoError, describe, noted_failures
 from .network import is_address, tunnel
 from .sampling import Frame, Pending, check_rate, sample
 from .video import Video
+
+if TYPE_CHECKING:
+    from ..hearing import Ears
 
 CAMERA_FORMATS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}"), "win32": ("dshow", "video={}")}
 RTSP_OPTIONS = {
@@ -48,15 +51,15 @@ class LiveVideo:
         source: A camera (0, "camera:0"), an RTSP or HLS address, or anything that `read_frames` reads.
     """
 
-    def __init__(self, source: Any, fps: float, timeout_seconds: float) -> None:
+    def __init__(self, source: Any, fps: float, timeout_seconds: float, ears: "Ears | None" = None) -> None:
         check_rate("fps", fps)
         check_rate("timeout", timeout_seconds)
         self.source, self.fps, self.timeout_seconds = source, fps, timeout_seconds
         self.name = describe(source) if _camera(source) is None else f"camera {_camera(source)}"
         self.video = None if is_endless(source) else Video(source, fps)
         if self.video:
-            self.video.check()
-        self.stop = Event()
+            self.video.check(may_be_sound=ears is not None)
+        self.stop, self.ears = Event(), ears
 
     @property
     def patience_seconds(self) -> float | None:
@@ -76,7 +79,9 @@ class LiveVideo:
                 address = stack.enter_context(tunnel(address, patience, failures))
             try:
                 with open_av(address, options, format=device_format, timeout=patience, io_open=fetcher) as container:
-                    yield from decode(container, self.name)
+                    tap = self.ears and self.ears.tap(container, None, self.name)
+                    is_sound = self.ears and is_sound_only(container)
+                    yield from blanks(container, self.name, tap) if is_sound else decode(container, self.name, tap=tap)
                     if not (container.duration or (fetcher and fetcher.has_ended)):
                         raise ConnectionError(f"{self.name} stopped sending.")
             except av.FFmpegError as error:  # its own text would repeat the address with the password
@@ -87,7 +92,7 @@ class LiveVideo:
             yield from self.video
             return
         patience = 2 * self.timeout_seconds + 1 / self.fps  # only frees the connection: the follower notices a stall
-        frames = self.video.decoded(live_timeout=patience) if self.video else self._received(patience)
+        frames = self.video.decoded(live_timeout=patience, ears=self.ears) if self.video else self._received(patience)
         for frame in sample(takewhile(lambda _: not self.stop.is_set(), frames), self.fps):
             yield Frame(frame.load(), frame.seconds)
 

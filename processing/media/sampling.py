@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # (height, width, 3)
 
+BLANK_SIZE = (1, 1)  # of the frames that keep the time of a file without a picture
 TICK_TOLERANCE = 1e-3  # of a step
 
 

@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 8 << 20  # the file is read whole, and a video may be passed by
 MAX_ROLLING_ROWS = 4  # the most that roll-up captions (CEA-608) show
 MAX_ROLLING_GAP_SECONDS = 1.0  # after a longer pause, the same words count as said again
 FLASH_SECONDS = 0.05  # YouTube shows each finished row once more, for 10 ms
+CHAPTERS_NOTE = "NOTE chapters"
 MPEG_TICKS = 90_000  # a second of MPEG-TS's clock
 
 _TIME = r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d?)(?:[.,:](\d{1,9}))?"
@@ -36,7 +37,7 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
     return float(f"{int(hours or 0) * 3600 + int(minutes) * 60 + int(seconds)}.{fraction or 0}")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text)
     text = re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text)
@@ -61,7 +62,7 @@ def _cues(text: str) -> Iterator[Line]:
         if first >= 0:
             shift = clocks[-1] - clocks[0] if clocks else 0  # joined HLS segments may each have their own clock
             start, end = (max(0.0, _seconds(*time) + shift) for time in (timings[first][:4], timings[first][4:]))
-            yield Line(start, max(start, end), _plain(_NOT_SPEECH.sub("", body) if is_webvtt else body))
+            yield Line(start, max(start, end), plain(_NOT_SPEECH.sub("", body) if is_webvtt else body))
         for row in (row for row in rows[first + 1 : last] if row.startswith("X-TIMESTAMP-MAP")):
             if (ticks := re.search(r"MPEGTS:(\d{1,12})", row)) and (local := re.search(f"LOCAL:{_TIME}", row)):
                 clocks.append(int(ticks[1]) / MPEG_TICKS - _seconds(*local.groups()))
@@ -97,6 +98,12 @@ def _unrolled(cues: Sequence[Line]) -> list[Line]:
         if new:
             lines.append(cue._replace(text=new.replace("\n", " ")))
     return lines
+
+
+def is_chapters(file: Path) -> bool:
+    """Whether it is our own export of events, which people keep beside the video."""
+    with file.open("rb") as opened:
+        return CHAPTERS_NOTE.encode() in opened.read(64)
 
 
 def read_subtitles(path: str | os.PathLike[str]) -> list[Line]:

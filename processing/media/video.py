@@ -6,13 +6,13 @@ from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import av
 
 from .clock import may_jump
 from .containers import open_container, open_file
-from .decoding import decode, decode_near
+from .decoding import blanks, decode, decode_near, is_sound_only
 from .errors import VideoError, describe
 from .folders import list_pictures
 from .keys import content_key
@@ -20,6 +20,9 @@ from .network import TIMEOUT_SECONDS, is_address
 from .prefetching import prefetched
 from .sampling import Frame, Pending, check_rate, sample
 from .stills import read_animation, read_picture
+
+if TYPE_CHECKING:
+    from ..hearing import Ears
 
 THUMBNAIL_SIDE = 128  # `between` holds every frame of its spans at once
 Spans = Sequence[tuple[float, float]]
@@ -64,6 +67,7 @@ class Video:
 
     Attributes:
         end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
+        ears: If set, they listen during the next full pass, and a file may have sound alone.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
         file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
             changed meanwhile, or is no file.
@@ -76,6 +80,7 @@ class Video:
         self.name = describe(self.source)
         self.fps, self.source_fps = fps, source_fps or fps or 1
         self.end_seconds = 0.0
+        self.ears: Ears | None = None
         self.expected_seconds: float | None = None
         self.file_version: tuple[int, int] | None = None
         if isinstance(self.source, str | os.PathLike) and not is_address(self.source):
@@ -94,7 +99,9 @@ class Video:
 
     def __iter__(self) -> Iterator[Frame]:
         self.file_version, versions = None, list[tuple[int, int] | None]()
-        frames = self._sampled(self.decoded(self.fps, versions=versions) if self.is_encoded else self._listed())
+        frames = self._sampled(
+            self.decoded(self.fps, versions=versions, ears=self.ears) if self.is_encoded else self._listed()
+        )
         # A pipe or an address may block for ever, and the thread could then not be stopped.
         yield from prefetched(frames, _frames_ahead) if self.can_seek else frames
         self.file_version = versions[0] if len(set(versions)) == 1 else None
@@ -107,10 +114,10 @@ class Video:
     def can_seek(self) -> bool:
         return isinstance(self.source, bytes) or (isinstance(self.source, Path) and self.source.is_file())
 
-    def check(self) -> None:
+    def check(self, may_be_sound: bool = False) -> None:
         """Raises now if a file does not open. Sources that can be read only once are left alone."""
         if self.can_seek:
-            next(self.decoded())
+            next(self.decoded(may_be_sound=may_be_sound))
 
     def between(self, spans: Spans) -> Iterator[list[Frame]]:
         """Small copies of every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
@@ -128,9 +135,20 @@ class Video:
             yield frame
 
     def decoded(
-        self, fps: float | None = None, spans: Spans = (), live_timeout: float = 0, versions: list[Any] | None = None
+        self,
+        fps: float | None = None,
+        spans: Spans = (),
+        live_timeout: float = 0,
+        versions: list[Any] | None = None,
+        ears: "Ears | None" = None,
+        may_be_sound: bool = False,
+        is_blind: bool = False,
     ) -> Iterator[Pending]:
-        """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after."""
+        """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after.
+
+        Args:
+            is_blind: Only `ears` are served, and the frames are blank.
+        """
         with open_file(self.source, self.name, live_timeout or TIMEOUT_SECONDS) as (file, head):
             is_own = self.can_seek or file is self.source  # and not a temporary copy
             before, is_whole = _version(file), hasattr(file, "seek")
@@ -142,8 +160,11 @@ class Video:
                         self.expected_seconds = container.duration / av.time_base
                     if spans:
                         yield from decode_near(container, self.name, spans)
+                    elif is_blind or ((ears or may_be_sound) and is_sound_only(container)):
+                        yield from blanks(container, self.name, ears and ears.tap(container, self.source, self.name))
                     else:
-                        yield from decode(container, self.name, is_whole, fps if is_whole else None)
+                        tap = ears and ears.tap(container, self.source, self.name)
+                        yield from decode(container, self.name, is_whole, fps if is_whole else None, tap)
             if versions is not None and is_own:
                 versions += [before, _version(file)]
 

@@ -12,6 +12,7 @@ __all__ = [
     "ForgottenError",
     "SourceLostWarning",
     "Stream",
+    "UnheardWarning",
     "UntrainedInterfaceWarning",
     "VideoError",
     "VideoQAPipeline",

@@ -7,6 +7,7 @@ from typing import Any, NotRequired, TypedDict
 import torch
 from transformers import NoRepeatNGramLogitsProcessor
 
+from videoscaffold.modeling_videoscaffold.memory.track import Clue
 from videoscaffold.modeling_videoscaffold.prompt import evidence_in, shortened
 from videoscaffold.modeling_videoscaffold.reader import Reader, TooMuchError
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Evidence, Turn
@@ -22,20 +23,29 @@ class Span(TypedDict):
     end: float
 
 
-class Found(Span):
-    score: float
+class Cited(Span):
     source: str
+    text: NotRequired[str]
+
+
+class Found(Cited):
+    score: float
 
 
 class Reply(TypedDict):
     answer: str
-    evidence: list[Span]
+    evidence: list[Cited]
     choice: NotRequired[int]
     forgotten: NotRequired[list[Span]]
 
 
 def as_span(start_seconds: float, end_seconds: float) -> Span:
     return {"start": round(start_seconds, 3), "end": round(end_seconds, 3)}
+
+
+def as_cited(clue: Clue) -> Cited:
+    cited: Cited = {**as_span(*clue[:2]), "source": clue.source}
+    return {**cited, "text": clue.text} if clue.text else cited
 
 
 class NoLoops(NoRepeatNGramLogitsProcessor):
@@ -82,7 +92,7 @@ def answer(
         streamer.put(torch.empty(0, dtype=torch.long))
         streamer.put(reader.processor.tokenize(reply["answer"]))
         streamer.end()
-    reply["evidence"] = [as_span(*span) for span in evidence.spans]
+    reply["evidence"] = list(map(as_cited, evidence.cited))
     if evidence.forgotten:
         reply["forgotten"], caveat = [as_span(*gap) for gap in evidence.forgotten], forgotten_in(evidence.forgotten)
         reply["answer"] += f" ({caveat})" * is_written

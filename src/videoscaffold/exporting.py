@@ -1,4 +1,4 @@
-"""Writes the event tree as JSON, WebVTT chapters or a picture."""
+"""Writes the event tree as JSON, WebVTT chapters or a picture, and the transcript as subtitles or text."""
 
 import html
 import json
@@ -6,22 +6,29 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from videoscaffold.modeling_videoscaffold.memory.tracks.screen import ScreenTrack
+from videoscaffold.modeling_videoscaffold.memory.video import VideoMemory
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.processing.extras import require
+from videoscaffold.processing.media.subtitles import CHAPTERS_NOTE
+from videoscaffold.processing.times import clock
 
+from .answer import Cited, as_cited
 from .caching import write_whole
 from .events import EventInfo, describe_tree
 
 FORMAT_VERSION = 1
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
-SUFFIXES = (".json", ".vtt", *PICTURE_SUFFIXES)
+SRT_BRACKETS = str.maketrans("<>{}", "\u2039\u203a()")
+TRANSCRIPT_SUFFIXES = (".srt", ".txt", ".vtt")
+SUFFIXES = (".json", *TRANSCRIPT_SUFFIXES, *PICTURE_SUFFIXES)
 
 
-def check_target(path: str | os.PathLike[str]) -> Path:
+def check_target(path: str | os.PathLike[str], is_transcript: bool = False) -> Path:
     """Raises before any work is done if `export` could not write there."""
     target = Path(path).expanduser()
-    if target.suffix.lower() not in SUFFIXES:
-        raise ValueError(f"Cannot export to {path}: its name must end in one of {', '.join(SUFFIXES)}.")
+    if target.suffix.lower() not in (suffixes := TRANSCRIPT_SUFFIXES if is_transcript else SUFFIXES):
+        raise ValueError(f"Cannot export to {path}: its name must end in one of {', '.join(suffixes)}.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot export to {path}: there is no folder {target.parent}.")
     if target.suffix.lower() in PICTURE_SUFFIXES:
@@ -29,9 +36,12 @@ def check_target(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, captions: bool) -> None:
-    target, config = check_target(path), gatherer.watcher.config
+def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, captions: bool, is_transcript: bool) -> None:
+    target, config = check_target(path, is_transcript), gatherer.watcher.config
     suffix, all_levels = target.suffix.lower(), range(1, config.num_levels + 1)
+    if is_transcript or suffix in (".srt", ".txt"):
+        text = transcript_as(suffix, transcript(gatherer.memory, screen=suffix == ".txt"))
+        return write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
     if suffix in PICTURE_SUFFIXES:
         from .timeline import draw_timeline
 
@@ -44,8 +54,31 @@ def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, caption
     write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
 
 
+def transcript(memory: VideoMemory, screen: bool) -> list[Cited]:
+    tracks = (track for track in memory.worded if screen or not isinstance(track, ScreenTrack))
+    clues = (clue for track in tracks for clue in track.transcript(memory.pictures.end_seconds))
+    return list(map(as_cited, sorted(clues, key=lambda clue: clue[:3])))
+
+
+def transcript_as(suffix: str, lines: Sequence[Cited]) -> str:
+    """In subtitles, nothing that was said can pass for markup. SRT has no escapes, so look-alike brackets serve."""
+    if suffix == ".txt":
+        marks = (" (on screen)\n" if line["source"] == ScreenTrack.source else " " for line in lines)
+        return "".join(
+            f"[{clock(int(line['start']))}]{mark}{line['text']}\n" for line, mark in zip(lines, marks, strict=True)
+        )
+    cues = ["WEBVTT\n"] * (suffix == ".vtt")
+    for number, line in enumerate(lines, 1):
+        times, text = f"{_stamp(line['start'])} --> {_stamp(line['end'])}", " ".join(line["text"].split())
+        if suffix == ".srt":
+            cues.append(f"{number}\n{times.replace('.', ',')}\n{text.translate(SRT_BRACKETS)}\n")
+        else:
+            cues.append(f"{number}\n{times}\n{html.escape(text, quote=False)}\n")
+    return "\n".join(cues)
+
+
 def chapters(events: Sequence[EventInfo]) -> str:
-    cues = ["WEBVTT\n"]
+    cues = ["WEBVTT\n", f"{CHAPTERS_NOTE}\n"]
     for number, event in enumerate(events, 1):
         title = html.escape(" ".join((event.get("caption") or "").split()), quote=False) or f"Event {number}"
         cues.append(f"{number}\n{_stamp(event['start'])} --> {_stamp(event['end'])}\n{title}\n")

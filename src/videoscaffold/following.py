@@ -4,7 +4,7 @@ import atexit
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 
 from videoscaffold.processing import Frame
@@ -66,11 +66,20 @@ class Follower:
             self.error = error
         finally:
             self._source.stop.set()
+            self._hear_the_rest()
             had_frames = self._settled.is_set()
             self._settled.set()
             atexit.unregister(self.close)
         if self.error and had_frames:
             warnings.warn(f"{self.error} The stream keeps what it has seen.", SourceLostWarning, stacklevel=1)
+
+    def _hear_the_rest(self) -> None:
+        if ears := self._source.ears:
+            try:
+                with closing(ears):
+                    ears.finish()
+            except Exception as error:
+                self.error = self.error or error
 
     def wait_for_first_frame(self) -> None:
         self._settled.wait()

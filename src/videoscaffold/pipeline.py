@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -125,7 +126,7 @@ class VideoQAPipeline(Pipeline):
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         kwargs.pop("local_files_only", None)  # pipeline() hands its own option on
-        watching: dict[str, Any] = {key: kwargs.pop(key) for key in ("fps", "progress") if key in kwargs}
+        watching: dict[str, Any] = {key: kwargs.pop(key) for key in ("fps", "progress", "audio") if key in kwargs}
         return watching, {**kwargs.pop("generate_kwargs", {}), **kwargs}, {}
 
     @property
@@ -140,9 +141,11 @@ class VideoQAPipeline(Pipeline):
         subtitles: PathLike | None = None,
         fps: float | None = None,
         timeout: float = TIMEOUT_SECONDS,
+        audio: bool | None = None,
     ) -> Stream:
         """A new stream: empty, to `push` frames into, or following a live source (see `Stream.follow`)."""
-        stream = Stream(self.model, self.reader, **self.generate_kwargs)
+        audio = False if subtitles else self._preprocess_params.get("audio") if audio is None else audio
+        stream = Stream(self.model, self.reader, audio, **self.generate_kwargs)
         if subtitles:
             stream.set_subtitles(subtitles)
         if source is not None:
@@ -150,16 +153,23 @@ class VideoQAPipeline(Pipeline):
         return stream
 
     def watch(
-        self, video: Any, *, subtitles: PathLike | None = None, fps: float | None = None, progress: Progress = None
+        self,
+        video: Any,
+        *,
+        subtitles: PathLike | None = None,
+        fps: float | None = None,
+        progress: Progress = None,
+        audio: bool | None = None,
     ) -> Stream:
         """Watches a whole video once, for any number of questions. A camera or an RTSP address is followed instead."""
         settings = self._preprocess_params
         fps = self.fps if fps is None else fps
         if is_endless(video):
-            return self.stream(video, subtitles=subtitles, fps=fps)
-        stream = self.stream(subtitles=subtitles)
-        frames = Video(video, fps)
-        stream.extend(with_progress(frames, settings.get("progress") if progress is None else progress))
+            return self.stream(video, subtitles=subtitles, fps=fps, audio=audio)
+        stream, frames = self.stream(subtitles=subtitles, audio=audio), Video(video, fps)
+        shown = partial(with_progress, progress=settings.get("progress") if progress is None else progress)
+        for items in stream.senses.of_whole(frames, shown):
+            stream.add(items)
         stream.finish(frames)
         return stream
 
@@ -170,6 +180,8 @@ class VideoQAPipeline(Pipeline):
         return stream
 
     def preprocess(self, input_: Sequence[Row], **kwargs: Any) -> Any:
+        if all(row.get("subtitles") for row in input_):
+            kwargs["audio"] = False
         return {"stream": self.watch(input_[0]["video"], **kwargs), "rows": input_}
 
     def _forward(self, input_tensors: Any, **kwargs: Any) -> Any:
@@ -194,7 +206,7 @@ class VideoQAPipeline(Pipeline):
                 watched once for all its rows.
             question: Any text. Options typed into it count as `options`.
             options: Answers to choose among. The reply then has "choice", the index of the chosen one.
-            **kwargs: `subtitles`, `start`, `end`, `fps`, `progress`, and the arguments of `generate`.
+            **kwargs: `subtitles`, `start`, `end`, `fps`, `progress`, `audio`, and the arguments of `generate`.
 
         Returns:
             {"answer", "evidence"}, or for several rows a list of these in the rows' order.
@@ -253,4 +265,6 @@ def load_pipeline(
 
 def pipeline_of(args: Namespace, **settings: Any) -> VideoQAPipeline:
     served = {"endpoint": args.endpoint, "endpoint_model": args.endpoint_model}
+    settings |= {"audio": False} if args.no_audio else {}
+    settings |= {"speech_model": args.speech_model} if args.speech_model else {}
     return load_pipeline(args.model, settings.pop("device", args.device), args.dtype, args.fps, **served, **settings)

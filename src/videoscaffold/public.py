@@ -9,6 +9,7 @@ from videoscaffold.modeling_videoscaffold import (
 from videoscaffold.modeling_videoscaffold.backbone.reader import UntrainedInterfaceWarning
 from videoscaffold.modeling_videoscaffold.retrieval.windows import ForgottenError
 from videoscaffold.processing import DamagedVideoWarning, VideoError, VideoScaffoldProcessor
+from videoscaffold.processing.hearing import UnheardWarning
 
 from .conversation import Conversation
 from .following import SourceLostWarning

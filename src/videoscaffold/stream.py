@@ -10,6 +10,7 @@ from typing import Any, Self
 import torch
 
 from videoscaffold.modeling_videoscaffold.memory.archive import Archive
+from videoscaffold.modeling_videoscaffold.memory.senses import Senses
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
@@ -25,7 +26,7 @@ from videoscaffold.processing.questions import MAX_CHARACTERS, Options, Question
 from videoscaffold.processing.times import window_between
 
 from . import exporting, storage
-from .answer import Found, Reply, answer, as_span, chat_of
+from .answer import Cited, Found, Reply, answer, as_cited, chat_of
 from .conversation import Conversation
 from .events import EventInfo, describe_tree
 from .following import Follower
@@ -42,7 +43,9 @@ class Stream:
         conversation: The last turns, each with its evidence.
     """
 
-    def __init__(self, model: VideoScaffoldPreTrainedModel, reader: Reader, **generate_kwargs: Any) -> None:
+    def __init__(
+        self, model: VideoScaffoldPreTrainedModel, reader: Reader, audio: bool | None = None, **generate_kwargs: Any
+    ) -> None:
         self.model, self.reader, self.processor, self._generate_kwargs = (
             model,
             reader,
@@ -52,6 +55,7 @@ class Stream:
         self.watcher, self.conversation = model.base_model.watcher(reader.processor), Conversation()
         self._memory, self._dropped_frames, self._lock = VideoMemory(), 0, threading.Lock()
         self._follower: Follower | None = None
+        self.senses = Senses(model.config, audio, **reader.processor.download_options)
 
     def __repr__(self) -> str:
         return f"Stream({self.seconds:g} s, {len(self._memory.pictures.moments)} frames remembered)"
@@ -86,8 +90,8 @@ class Stream:
     @torch.no_grad()
     def extend(self, frames: Iterable[tuple[Any, float]]) -> None:
         """As `push` for each (pixels, seconds), such as those of `read_frames`, but several times faster."""
-        for chunk in self.watcher.chunks((read_picture(pixels), float(seconds)) for pixels, seconds in frames):
-            self.add(chunk)
+        for items in self.senses.see((read_picture(pixels), float(seconds)) for pixels, seconds in frames):
+            self.add(items)
 
     @torch.no_grad()
     def add(self, items: Sequence[Any]) -> None:
@@ -102,6 +106,7 @@ class Stream:
             video: The one whose frames have all been added. It gives the real end, and the file for exact edges.
         """
         self.close()
+        self.add(self.senses.last_pages(video.end_seconds if video else self.seconds))
         with self._lock:
             self._memory.finish(*(video.end_seconds, SourceFile.of(video)) if video else (0.0, self._memory.file))
 
@@ -116,7 +121,8 @@ class Stream:
         """
         if self._follower and self._follower.is_running:
             raise ValueError("This stream already follows a source. Close it first.")
-        live, offset = LiveVideo(source, self.processor.fps if fps is None else fps, timeout), self.seconds
+        ears = self.senses.ears(self.add, live_from=(offset := self.seconds))
+        live = LiveVideo(source, self.processor.fps if fps is None else fps, timeout, ears)
         self._dropped_frames = self.dropped_frames
         self._follower = Follower(live, lambda frame: self.push(frame.pixels, round(offset + frame.seconds, 6)))
         self._follower.wait_for_first_frame()
@@ -209,15 +215,22 @@ class Stream:
         clues, view = gatherer.locate(text.strip(), window, top_k)
         if not clues and view.forgotten:
             warnings.warn(f"Nothing that is remembered shows this. {forgotten_in(view.forgotten)}", stacklevel=2)
-        return [{**as_span(*clue[:2]), "score": round(clue.score, 4), "source": clue.source} for clue in clues]
+        return [{**as_cited(clue), "score": round(clue.score, 4)} for clue in clues]
 
     def events(self, level: int = 1, *, captions: bool = False) -> list[EventInfo]:
         """One level of the event tree in order of time; level 1 is the finest. A caption costs a reading of a frame."""
         return describe_tree(self._gatherer(), [level], captions)[0]
 
-    def export(self, path: PathLike, *, level: int = 1, captions: bool = False) -> None:
-        """Writes the whole tree (.json), one level as chapters (.vtt), or a picture of the tree (.png, .svg, .pdf)."""
-        exporting.export(self._gatherer(), path, level, captions)
+    def transcript(self, *, screen: bool = True) -> list[Cited]:
+        """What was said so far, and with `screen` each page that was read, as {"start", "end", "source", "text"}."""
+        return exporting.transcript(self.memory, screen)
+
+    def export(self, path: PathLike, *, level: int = 1, captions: bool = False, transcript: bool = False) -> None:
+        """Writes the whole tree (.json), one level as chapters (.vtt), or a picture of the tree (.png, .svg, .pdf).
+
+        With `transcript`, or to .srt or .txt, it writes the transcript.
+        """
+        exporting.export(self._gatherer(), path, level, captions, transcript)
 
     def save(self, path: PathLike) -> None:
         """Writes everything that `resume` needs to one file. If that is interrupted, an older file stays whole."""

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from videoscaffold.processing.media.sampling import BLANK_SIZE
+
 from ...events.keyframes import Keyframe, Keyframes, Look
 from ...events.timed import Event, Moment, Timed
 from ...interface.bank import Bank
@@ -87,6 +89,11 @@ class PictureTrack(Track):
     @property
     def end_seconds(self) -> float:
         return self.moments[-1].end_seconds if self.moments else 0.0
+
+    @property
+    def is_blank(self) -> bool:
+        """The source has sound alone, and its frames only keep the time."""
+        return tuple(self.reading_size) == BLANK_SIZE
 
     @property
     def size_bytes(self) -> int:

@@ -17,9 +17,10 @@ if TYPE_CHECKING:  # the `cache` command needs no torch
 def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
     """As `qa.watch`. What the backbone makes of each frame is kept too."""
     from videoscaffold.modeling_videoscaffold.memory.archive import Archive
+    from videoscaffold.processing.media.sound import sidecars
 
     cache, version = Cache("watched"), stamp(path)
-    name = digest([path.resolve(), version, model_settings(qa, is_thorough=False)])
+    name = digest([path.resolve(), version, list(map(stamp, sidecars(path))), model_settings(qa, is_thorough=False)])
     with suppress(OSError, ValueError):
         return qa.resume(cache.use(name)).archiving(Archive(cache, name))
     with warnings.catch_warnings(record=True) as faults:

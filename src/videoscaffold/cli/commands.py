@@ -16,7 +16,7 @@ from videoscaffold.processing.questions import Question
 from videoscaffold.processing.times import window_between
 
 from ..caching import Cache
-from ..exporting import check_target
+from ..exporting import check_target, transcript_as
 from ..pipeline import pipeline_of
 from ..stream import Stream
 from . import cache
@@ -29,7 +29,7 @@ def _opened(args: Namespace) -> Iterator[Stream]:
     source = io.FileIO(sys.stdin.fileno(), closefd=False) if args.video == "-" else args.video
     is_saved = args.video.endswith(".safetensors")
     if not is_saved and not is_endless(source):
-        Video(source, args.fps).check()
+        Video(source, args.fps).check(may_be_sound=not args.no_audio)
     if args.subtitles:
         read_subtitles(args.subtitles)
     if args.save and not args.save.endswith(".safetensors"):
@@ -97,6 +97,19 @@ def events(args: Namespace) -> None:
             found = stream.events(args.level, captions=args.captions)
             lines = [f"{format_span(event)}  {event.get('caption') or ''}".rstrip() for event in found]
             print(json.dumps(found) if args.json else "\n".join(lines))
+
+
+def transcribe(args: Namespace) -> None:
+    _refuse_endless(args)
+    if args.output:
+        check_target(args.output, is_transcript=True)
+    with _opened(args) as stream:
+        if args.output:
+            stream.export(args.output, transcript=True)
+        if not (lines := stream.transcript(screen=args.screen)):
+            print("videoscaffold: No speech was heard.", file=sys.stderr)
+        if args.json or not args.output:
+            print(json.dumps(lines) if args.json else transcript_as(".txt", lines), end="\n" * args.json)
 
 
 def train(args: Namespace) -> None:

@@ -13,6 +13,8 @@ def _model_arguments() -> ArgumentParser:
         "--endpoint", metavar="URL", help="an OpenAI-compatible server to read the evidence; key: OPENAI_API_KEY"
     )
     shared.add_argument("--endpoint-model", metavar="NAME", help="the model at that server, if it has several")
+    shared.add_argument("--no-audio", action="store_true", help="use neither the sound nor the video's own subtitles")
+    shared.add_argument("--speech-model", metavar="NAME", help="a Whisper checkpoint (default: openai/whisper-base)")
     return shared
 
 
@@ -75,6 +77,11 @@ def build_parser() -> ArgumentParser:
     events.add_argument("--captions", action="store_true", help="describe each event")
     events.add_argument("--output", "-o", metavar="FILE", help="write .json, .vtt, .png, .svg or .pdf")
     events.set_defaults(run="cli.commands:events")
+
+    transcribe = subparsers.add_parser("transcribe", parents=shared, help="write down what is said")
+    transcribe.add_argument("--screen", action="store_true", help="print the text on screen too")
+    transcribe.add_argument("--output", "-o", metavar="FILE", help="write .srt, .vtt or .txt")
+    transcribe.set_defaults(run="cli.commands:transcribe")
 
     subparsers.add_parser("train", help="fine-tune with LoRA; it has its own --help")
     _add_eval_arguments(subparsers.add_parser("eval", parents=[_model_arguments()], help="score a model"))

@@ -1,0 +1,76 @@
+"""Turns a source into what the tracks take: glances at its frames, pages of its screen, and what is said."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
+from typing import Any
+
+import numpy as np
+
+from videoscaffold.processing import Video
+from videoscaffold.processing.hearing import Ears, Said
+from videoscaffold.processing.screen.pages import Page
+from videoscaffold.processing.screen.reading import ScreenReader
+from videoscaffold.processing.speech import Transcriber
+
+from ..batching import batched
+from ..configuration import VideoScaffoldConfig
+from ..runtime.threads import allowed_threads
+from .watching import CHUNK_FRAMES, Glance, glance
+
+Items = Sequence[Any]  # of one type, for `VideoMemory.add`
+
+
+class Senses:
+    """One stream's. They hold none of the model's weights, so a data loader's worker can use them.
+
+    Args:
+        audio: Whether to listen, if not as the config says.
+    """
+
+    def __init__(self, config: VideoScaffoldConfig, audio: bool | None = None, **download_options: Any) -> None:
+        self.config, self.options, self.audio = config, download_options, config.audio if audio is None else audio
+        self.screen = ScreenReader(allowed_threads()) if config.screen_text else None
+
+    def see(self, frames: Iterable[tuple[np.ndarray, float]]) -> Iterator[Items]:
+        pages: list[Page] = []
+
+        def looked(pixels: np.ndarray, seconds: float) -> Glance:
+            read, is_new_slide = self.screen.see(pixels, seconds) if self.screen else ((), False)
+            pages.extend(read)
+            return glance(self.config, pixels, seconds)._replace(is_new_slide=is_new_slide)
+
+        for chunk in batched((looked(*frame) for frame in frames), CHUNK_FRAMES):
+            yield from filter(None, (chunk, pages.copy()))
+            pages.clear()
+
+    def last_pages(self, end_seconds: float) -> Items:
+        return self.screen.finish(end_seconds) if self.screen else []
+
+    def ears(self, deliver: Callable[[Said], object], live_from: float | None = None) -> Ears | None:
+        """For a live source, `live_from` is the stream's time at which its own clock starts."""
+        transcriber = Transcriber(self.config.speech_model, allowed_threads(), live_from is not None, **self.options)
+        return Ears(transcriber, deliver, live_from or 0.0) if self.audio else None
+
+    def hear(self, video: Video) -> Items:
+        """All that is said in a file, without decoding its picture."""
+        said: list[Any] = []
+        if video.can_seek and (ears := self.ears(said.extend)):
+            with closing(ears):
+                deque(video.decoded(ears=ears, is_blind=True), maxlen=0)
+                ears.finish()
+        return said
+
+    def of_whole(self, video: Video, through: Callable[[Video], Iterable[Any]] = iter) -> Iterator[Items]:
+        """Everything of a video that ends, in one pass. Its frames go `through` that first."""
+        said: list[Any] = []
+        video.ears = ears = self.ears(said.extend)
+        try:
+            with closing(ears) if ears else nullcontext():
+                yield from self.see(through(video))
+                yield self.last_pages(video.end_seconds)
+                if ears:
+                    ears.finish()
+        finally:
+            video.ears = None
+        yield said

@@ -1,0 +1,1 @@
+"""Reads the text that is on screen."""
