@@ -16,7 +16,9 @@ from .memory.track import Clue
 from .retrieval.evidence import Evidence
 
 CAPTIONS_QUESTION = "What does each frame show?"
-MAX_QUOTED_CHARACTERS = 1500  # about as many tokens as six of the default backbone's frames
+FROM_WORDS = "Answer the question from this text.\nQuestion: "  # also sets the task apart from what the video says
+PROSE_GAP_SECONDS = 3.0
+MAX_QUOTED_CHARACTERS = 1200  # about as many tokens as five of the default backbone's frames
 
 
 @dataclass(eq=False)
@@ -54,25 +56,27 @@ def with_times(pictures: Sequence[Still | Shown], seconds: Sequence[float], end_
     return [*parts, "\n\n"]
 
 
+def _passages(clues: Sequence[Clue]) -> Iterator[str]:
+    """Lines that follow one another run on as prose. Given a list, a small model only repeats one of its lines."""
+    before = None
+    for clue in sorted(clues):
+        is_prose = "\n" not in f"{clue.text}{before and before.text}"
+        runs_on = before and is_prose and clue.start_seconds - before.end_seconds <= PROSE_GAP_SECONDS
+        yield f" {clue.text}" if runs_on else f"\n[{clock(int(clue.start_seconds))}] {clue.text}"
+        before = clue
+
+
 def quoted(clues: Sequence[Clue], headings: Mapping[str, str] = {}) -> str:
     """The words of the best clues, by source and in order of time. No stretch of one source is quoted twice."""
     chosen, room = list[Clue](), MAX_QUOTED_CHARACTERS
     for clue in clues:
         middle = (clue.start_seconds + clue.end_seconds) / 2
-        same = (other for other in chosen if other.source == clue.source)
-        if (
-            clue.text
-            and room > 0
-            and not any(a <= middle <= b and clue.text in (o.text or "") for o in same for a, b in [o[:2]])
-        ):
+        same = (other.text or "" for other in chosen if other.source == clue.source and other[0] <= middle <= other[1])
+        if clue.text and room > 0 and not any(clue.text in text for text in same):
             chosen.append(Clue(*clue[:3], text=clue.text[:room]))
             room -= len(clue.text)
     return "".join(
-        f"{headings.get(source) or source.capitalize()}:\n"
-        + "".join(
-            f"[{clock(int(clue.start_seconds))}] {clue.text}\n" for clue in sorted(chosen) if clue.source == source
-        )
-        + "\n"
+        f"{headings.get(source) or source.capitalize()}:{''.join(_passages([c for c in chosen if c.source == source]))}\n\n"
         for source in sorted({clue.source for clue in chosen})
     )
 
@@ -88,7 +92,8 @@ def _frames(evidence: Evidence, has_labels: bool) -> list[str | Part]:
 
 def _notes(evidence: Evidence) -> str:
     headings = {source: track.heading for source, track in evidence.memory.tracks.items()}
-    return quoted(evidence.clues, headings) + evidence.finding + "\n" * bool(evidence.finding)
+    notes = quoted(evidence.clues, headings) + evidence.finding + "\n" * bool(evidence.finding)
+    return notes + FROM_WORDS * any(clue.text for clue in evidence.cited[:1])
 
 
 def pictures_in(chat: Chat) -> list[Still | Shown]:

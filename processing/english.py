@@ -23,6 +23,8 @@ TOLD_TIME = (
     + r"))\b"
 )
 WRITTEN_TIME = "a sign or a page with a time or a date written on it"
+SPEECH_CUE = r"\b(?:says?|said|saying|mention\w*|talk(?:s|ed|ing)? about|explain\w*|narrat\w+|speaker|spoken|heard)\b"
+SCREEN_CUE = r"\b(?:written|printed|typed|slide|title|heading|caption|listed|label\w*)\b"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"
 INSTRUCTING = r"^(?:please )?(?:describe|summari[sz]e|list|write|explain|cover|give|tell|is|are|does|do)\b"
 HEADINGS = r"^question ?:|\b(?:options|choices) ?:$"

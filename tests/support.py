@@ -92,3 +92,16 @@ def assert_same_memory(a, b):
     (exact_a, close_a), (exact_b, close_b) = parts(a), parts(b)
     assert exact_a == exact_b
     assert_close(close_a, close_b, atol=1e-4, rtol=1e-4)
+
+
+def slide(title, rows, clock="", cursor=None):
+    """A tab in a row starts the next column."""
+    draw = ImageDraw.Draw(picture := Image.new("RGB", (640, 360), "white"))
+    draw.text((40, 30), title, "black", ImageFont.load_default(40))
+    for index, row in enumerate(rows):
+        for column, cell in enumerate(row.split("\t")):
+            draw.text((40 + 170 * column, 120 + 45 * index), cell, "black", ImageFont.load_default(22))
+    draw.text((540, 330), clock, "black", ImageFont.load_default(16))
+    if cursor:
+        draw.polygon([cursor, (cursor[0], cursor[1] + 18), (cursor[0] + 12, cursor[1] + 13)], "black")
+    return np.array(picture)

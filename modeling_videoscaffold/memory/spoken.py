@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from videoscaffold.processing.english import SPEECH_CUE
 from videoscaffold.processing.media.subtitles import Line
 
 from ..events.timed import OBJECT_BYTES
 from .matching import Search
 from .track import Clue, Track
-from .words import CITED_SCORE, ON_PICTURE_SCALE, RELATED_SCORE, relevance, typical
+from .words import ON_PICTURE_SCALE, bars, relevance, typical
 
 if TYPE_CHECKING:
     from .watching import Watcher
@@ -38,6 +39,10 @@ def asides(lines: Sequence[Line], seconds: Sequence[float], source: str = "subti
     near = [line for line in lines if distance(line) <= NEAR_SECONDS]
     random.Random(0).shuffle(near)  # so that lines equally near are kept from all over the video
     return [Clue(*line[:2], source, text=line.text, is_aside=True) for line in sorted(near, key=distance)]
+
+
+def _is_talk(lines: Sequence[Line], search: Search) -> bool:
+    return sum(line[1] - line[0] for line in lines) > TALK_SHARE * (search.view.end_seconds - search.view.start_seconds)
 
 
 class SpokenTrack(Track):
@@ -77,19 +82,24 @@ class SpokenTrack(Track):
         texts = [" ".join(lines[index].text for index in run) for run in runs]
         scores, gains = relevance(search, texts)
         scores[len(lines) :] -= PAIR_HANDICAP
+        read, cited = bars(search, is_talk := _is_talk(lines, search), SPEECH_CUE)
         clues, around, taken = list[Clue](), list[Clue](), set[int]()
         for best in (scores + gains).argsort(descending=True, stable=True).tolist():
             run, score = runs[best], float(scores[best] + gains[best])
-            if len(clues) == BEST_PASSAGES or score < (CITED_SCORE if search.is_exact else RELATED_SCORE):
+            if len(clues) == BEST_PASSAGES or score < read:
                 break
             if taken.isdisjoint(run):
                 taken.update(run)
                 start, end = lines[run[0]].start_seconds, lines[run[-1]].end_seconds
-                is_cited = search.is_exact or (not clues and score >= CITED_SCORE)
+                is_cited = search.is_exact or (not clues and score >= cited)
                 frame = search.frame_during(start, end) if is_cited else None
                 clues.append(Clue(start, end, self.source, ON_PICTURE_SCALE * score, frame, texts[best], not is_cited))
                 around += asides(lines[max(0, run[0] - 1) : run[-1] + 2], [start, end], self.source)
-        return clues if search.is_exact else clues + around
+        return (
+            clues
+            if search.is_exact
+            else [*clues, *around, *(c._replace(is_aside=True) for c in self.gist(search) if is_talk)]
+        )
 
     def beside(self, search: Search, seconds: Sequence[float]) -> list[Clue]:
         return asides(self._during(search), seconds, self.source)
@@ -105,5 +115,4 @@ class SpokenTrack(Track):
     def title(self, search: Search) -> str:
         start, end = search.view[1:]
         lines = [line for line in self._during(search) if start <= (line[0] + line[1]) / 2 < end]
-        is_talk = sum(line[1] - line[0] for line in lines) > TALK_SHARE * (end - start)
-        return lines[typical(search, [line.text for line in lines])].text if is_talk else ""
+        return lines[typical(search, [line.text for line in lines])].text if _is_talk(lines, search) else ""

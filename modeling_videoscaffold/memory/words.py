@@ -17,7 +17,8 @@ EXACT_WEIGHT = 0.5  # of holding all the words, beside a cosine
 OPTION_WEIGHT = 0.3  # of holding all of one option
 ON_PICTURE_SCALE = 0.18  # so that words which are as sure as a picture get its score
 CITED_SCORE = 0.5  # from here on, words are about the question as a rule
-RELATED_SCORE = 0.25  # and below this, they are not worth reading
+WORDY_SCORE = 0.3  # enough in a video that is mostly talk or text
+RELATED_SCORE = 0.2  # and below this, they are not worth reading
 
 
 def _terms(text: str) -> list[str]:
@@ -50,6 +51,14 @@ def relevance(search: Search, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
     meaning = search.understand(texts).float() @ search.understand([question.stem]).float()[0]
     gain = OPTION_WEIGHT * held[:, 1:].amax(1) ** 2 if options else torch.zeros(len(texts))
     return meaning + EXACT_WEIGHT * held[:, 0], gain
+
+
+def bars(search: Search, is_wordy: bool, cue: str) -> tuple[float, float]:
+    """The scores from which a track's words are read, and cited. A question with its `cue` gets the best there are."""
+    if re.search(cue, search.question.stem.lower()):
+        return (RELATED_SCORE, RELATED_SCORE) if search.is_exact else (-math.inf, -math.inf)
+    cited = WORDY_SCORE if is_wordy else CITED_SCORE
+    return cited if search.is_exact else RELATED_SCORE, cited
 
 
 def typical(search: Search, texts: Sequence[str]) -> int:

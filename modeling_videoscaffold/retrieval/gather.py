@@ -13,6 +13,7 @@ from .follow_ups import following, is_new_subject, leaning_on
 from .intents import DIRECTIONS, hinted
 from .ordering import Timeline
 from .overview import count_scenes
+from .quoting import with_words
 from .searching import Searcher, merged
 from .windows import ForgottenError, problem_with
 
@@ -67,7 +68,7 @@ class Gatherer(Searcher):
             evidence = replace(evidence, finding=f"These frames show {option}.")
         if before:
             evidence = following(self, evidence, search, before, hint.follows)
-        return self._with_words(evidence, search, hint)
+        return with_words(evidence, search, hint)
 
     def _widened(self, evidence: Evidence, search: Search, hint: Hint) -> Evidence:
         """A doubtful hint only goes first: the plain question's evidence is read too."""
@@ -85,21 +86,3 @@ class Gatherer(Searcher):
             return turn
         found = self.gather(turn.question, earlier[:-1], is_captioned=False)
         return turn._replace(basis=found.basis, clues=found.clues, subject=found.subject)
-
-    def _with_words(self, evidence: Evidence, search: Search, hint: Hint) -> Evidence:
-        """Adds what is said and written. Words that fit the question spare the overview."""
-        tracks, is_spread = self.memory.worded, evidence.basis in ("overview", "clip")
-        if evidence.answer:
-            return evidence
-        if hint.intent == "whole" and (gist := [clue for track in tracks for clue in track.gist(search)]):
-            return replace(evidence, clues=[*gist, *evidence.clues])
-        found = [clue for track in tracks for clue in track.search(search)]
-        cited = [clue for clue in found if not clue.is_aside]
-        if is_spread and any(clue.frame_seconds is not None for clue in cited):
-            evidence = replace(evidence, clues=(), basis="pointed")
-        clues = [*cited, *evidence.clues]
-        clues.sort(key=lambda clue: -clue.score if evidence.basis == "pointed" and cited else 0)
-        seconds = [clue.frame_seconds for clue in clues if clue.frame_seconds is not None]
-        near = [clue for track in tracks for clue in track.beside(search, seconds)]
-        asides = sorted((clue for clue in found if clue.is_aside), key=lambda clue: -clue.score)
-        return replace(evidence, clues=[*clues, *asides, *near])

@@ -1,6 +1,7 @@
 """Finds and reads runs of text, with PP-OCR's models on RapidOCR."""
 
 import os
+import re
 import threading
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +13,7 @@ from ..media.sampling import Pixels
 from ..runtimes import onnx_runtime
 
 MIN_SCORE = 0.75  # icons and textures that pass for letters score less
+WORDED = r"\w.*\w|[0-9A-Z]|^[][(){};]+$"  # any other lone sign is an icon as a rule
 DETECTION_STEP = 32  # the detector's sides are multiples of this
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
@@ -61,4 +63,5 @@ def read(pixels: Pixels, boxes: Sequence[Box], threads: int) -> list[str]:
         return []
     with _ONE_AT_A_TIME:
         found = _engine(threads, os.getpid())._load_rec_model()(TextRecInput(crops))
-    return [text.strip() * bool(score >= MIN_SCORE) for text, score in zip(found.txts, found.scores, strict=True)]
+    texts = (text.strip() * bool(score >= MIN_SCORE) for text, score in zip(found.txts, found.scores, strict=True))
+    return [text * bool(re.search(WORDED, text)) for text in texts]

@@ -16,15 +16,16 @@ STEP_SECONDS = 0.9  # frames that come sooner are passed over
 STANDS_SECONDS = 1.9  # a frame that is on show for this long stands still, as in a screen recording
 MAX_SIDE = 1400  # pixels in which marks and runs of text are looked for, about
 CELL = 8  # of those pixels, down and across
-SHARP = 40  # levels between two neighbours that make an edge
+SHARP, FLAT = 70, 4  # levels between neighbours: at least for an edge, at most for none
+ROUGH = 6  # pixels of a blank cell that may differ from their neighbour
 CHANGED = 48  # levels by which a pixel must differ; compression stays below it
-INKED, MOVED = 6, 3  # edges that make a cell inked, and changed pixels that make it changed
+INKED, MOVED = 8, 3  # edges that make a cell inked, and changed pixels that make it changed
 WORD_CELLS = 3  # inked cells in a row; a cursor or a digit is narrower
 PAGE_CELLS = 12  # of such rows, before anything is read of a picture without text
 MARGIN_CELLS = 3
 KEPT_SHARE = 0.5  # of a page's characters; with fewer left, the next is a new slide
 SLIGHT_CHARACTERS = 8  # as many may be replaced within one page, as a clock's are
-MAX_PAUSE_SECONDS = 16  # readings that find no text are put off for ever longer, up to this
+MAX_PAUSE_SECONDS = 8  # readings that find no text are put off for ever longer, up to this
 
 Grey = NDArray[np.uint8]
 Cells = NDArray[np.bool_]
@@ -57,7 +58,10 @@ def _changed(a: Grey, b: Grey) -> Cells:
 
 
 def _inked(grey: Grey) -> Cells:
-    return _count(_differs(grey, np.roll(grey, 1, 1), SHARP)) >= INKED
+    """Cells with sharp edges both ways, beside one that is blank. Leaves and gravel have no blank one."""
+    across, down = (_count(_differs(grey, np.roll(grey, 2, axis), SHARP)) for axis in (1, 0))
+    is_blank = _count(_differs(grey, np.roll(grey, 1, 1), FLAT)) <= ROUGH
+    return (across >= INKED) & _widened(down >= INKED, 1, 1) & _widened(is_blank, 2, 0)
 
 
 def _widened(cells: Cells, rows: int, columns: int) -> Cells:
@@ -67,7 +71,9 @@ def _widened(cells: Cells, rows: int, columns: int) -> Cells:
 
 
 def _in_words(cells: Cells) -> Cells:
-    return _widened(~_widened(~cells, 0, WORD_CELLS // 2), 0, WORD_CELLS // 2) & cells
+    """Those in a row of WORD_CELLS, which may have gaps as large letters do."""
+    joined = _widened(cells, 0, 1)
+    return _widened(~_widened(~joined, 0, WORD_CELLS // 2 + 1), 0, WORD_CELLS // 2 + 1) & cells
 
 
 def _characters(pieces: Sequence[Piece]) -> int:
@@ -131,24 +137,29 @@ class ScreenReader:
         stands = seconds - since >= STANDS_SECONDS or (following is None and not self._known.any() and not since)
         if since < self._paused_until or (following is None and not stands):
             return []
-        if not (changed := _changed(grey, self._known) if self._known.any() else _inked(grey)).any():
+        moving = _changed(grey, grey if stands or following is None else following)
+        changed = (_changed(grey, self._known) if self._known.any() else ~moving) & ~(moving := _widened(moving, 1, 2))
+        if changed.sum() < (WORD_CELLS if self._live else PAGE_CELLS):
             return []
-        moving = np.zeros_like(changed) if stands or following is None else _widened(_changed(grey, following), 1, 2)
-        changed &= ~moving
         fresh = _in_words(_widened(changed, 0, 1) & _inked(grey) & ~moving)
         gone = [box for box in self._live if self._is_gone(box, changed)]
         if not gone and fresh.sum() < (WORD_CELLS if self._live else PAGE_CELLS):
+            if not self._live:  # there is no text here, so these cells need no second look
+                self._remember(grey, moving)
             return []
 
         found = self._find(pixels, fresh, moving) if fresh.any() else {}
         height = len(pixels)
         new = {box: Piece(*(round(edge / height, 4) for edge in box), text, since) for box, text in found.items()}  # type: ignore[call-arg]
         lost = [box for box, piece in self._live.items() if box in gone or any(map(piece.overlaps, new.values()))]
-        self._known = np.where(moving.repeat(CELL, 0).repeat(CELL, 1), self._known, grey)
+        self._remember(grey, moving)
         self._live = {box: piece for box, piece in self._live.items() if box not in lost} | new
         self._pause = 0 if self._live else min(MAX_PAUSE_SECONDS, 2 * self._pause + 1)
         self._paused_until = since + self._pause
         return self._turn_page(since)
+
+    def _remember(self, grey: Grey, moving: Cells) -> None:
+        np.copyto(self._known, grey, where=~moving.repeat(CELL, 0).repeat(CELL, 1))
 
     def _find(self, pixels: Pixels, fresh: Cells, moving: Cells) -> dict[Box, str]:
         """The runs of text that hold a fresh cell. Only the rows of cells around those are searched."""

@@ -5,9 +5,10 @@ import torch
 from support import pushed, scenes
 from transformers import pipeline
 
+from videoscaffold.modeling_videoscaffold.memory.spoken import asides
 from videoscaffold.modeling_videoscaffold.memory.track import TRACKS, Clue, Track
-from videoscaffold.modeling_videoscaffold.memory.tracks.subtitles import asides, ranked
 from videoscaffold.modeling_videoscaffold.memory.watching import STORED_SHARE
+from videoscaffold.modeling_videoscaffold.memory.words import coverage
 from videoscaffold.modeling_videoscaffold.prompt import quoted
 from videoscaffold.processing.media.subtitles import Line
 
@@ -15,16 +16,16 @@ SMELL_BYTES = 10_000
 
 
 def test_rare_words_count_for_more_and_common_ones_for_nothing():
-    lines = [
-        Line(t, t + 1, text) for t, text in enumerate(["the door is red", "a door", "the passwords", "what is the"])
-    ]
-    assert [line.start_seconds for line, *_ in ranked(lines, "What is the door's password?")] == [2, 0, 1]
+    texts = ["the door is red", "a door", "the passwords", "what is the", 'version 4.5.2 "OR', "4 of 5, and 2"]
+    shares = coverage(texts, ["What is the door's password?", '4.5.2 " *'])
+    assert (shares[:, 0].argsort(descending=True, stable=True).tolist()[:3], float(shares[3, 0])) == ([2, 0, 1], 0)
+    assert shares[:, 1].tolist() == [0, 0, 0, 0, 1, 0]
 
 
 def test_an_excerpt_is_bounded_and_near():
     lines = [Line(t, t + 1, f"line {t} " + "x" * 500) for t in range(100)]
     text = quoted(asides(lines, [50.5]))
-    assert "[0:50] line 50" in text
+    assert "line 50" in text
     assert "line 45" not in text
     assert len(text) < 2200
 
@@ -70,10 +71,17 @@ def test_a_new_track_is_searched_quoted_and_saved(qa, smells, hints, prompts, tm
     stream.add([Smell(7, "smoke"), Smell(31, "roses")])
     stream.save(tmp_path)
     for asked in (stream, qa.resume(tmp_path)):
-        assert asked.ask("Why roses?")["evidence"][0] == {"start": 31, "end": 32}
+        assert asked.ask("Why roses?")["evidence"][0] == {
+            "start": 31,
+            "end": 32,
+            "source": "smells",
+            "text": "It smells of roses.",
+        }
         assert "Smells:\n[0:31] It smells of roses.\n" in prompts[-1]
         assert ("Frame from 00:31" in prompts[-1], "smoke" in prompts[-1]) == (True, False)
-        assert {"start": 7, "end": 8, "score": 1, "source": "smells"} in asked.locate("smoke")
+        assert {"start": 7, "end": 8, "score": 1, "source": "smells", "text": "It smells of smoke."} in asked.locate(
+            "smoke"
+        )
     del TRACKS["smells"]
     with pytest.raises(ValueError, match="holds a track of smells"):
         qa.resume(tmp_path)

@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from videoscaffold.processing.english import SCREEN_CUE
 from videoscaffold.processing.screen.pages import Page, Piece
 
 from ...batching import evenly
 from ...events.timed import OBJECT_BYTES
 from ..matching import Search
 from ..track import Clue, Packed, Track
-from ..words import CITED_SCORE, ON_PICTURE_SCALE, RELATED_SCORE, relevance
+from ..words import ON_PICTURE_SCALE, bars, relevance
 
 if TYPE_CHECKING:
     from ..watching import Watcher
 
 BEST_PAGES = 3
-PAGE_CHARACTERS = 600  # of one page are quoted: all of a slide, and the best rows of a full screen
+WORDY_PIECES = 4  # fewer are a logo, a clock or a caption
+PAGE_CHARACTERS = 450  # of one page are quoted: all of a slide, and the best rows of a full screen
 WHOLE_SHARE = 0.35  # of a page's score comes from all of its text, and the rest from its best row
 NEIGHBOUR_SHARE = 0.9  # of a row's score goes to the rows beside it, such as a label's value
 GIST_PAGES, GIST_CHARACTERS = 8, 120
@@ -84,15 +86,17 @@ class ScreenTrack(Track):
         wholes = (scores + gains)[[place[" ".join(own).strip()] for own in rows]]
         by_page = torch.stack([own.max() for own in by_row]).lerp(wholes, WHOLE_SHARE).tolist()
 
+        shown_seconds = sum(page[1] - page[0] for page in pages if len(page.pieces) >= WORDY_PIECES)
+        read, cited = bars(search, shown_seconds > (search.view[2] - search.view[1]) / 2, SCREEN_CUE)
         clues, quoted = list[Clue](), set[str]()
         for index in sorted(range(len(pages)), key=lambda i: (-round(by_page[i], 3), pages[i][0] - pages[i][1])):
             score, best = by_page[index], rows[index][int(by_row[index].argmax())].strip()
-            if len(clues) == BEST_PAGES or score < (CITED_SCORE if search.is_exact else RELATED_SCORE):
+            if len(clues) == BEST_PAGES or score < read:
                 break
             if best not in quoted:
                 text = _excerpt(rows[index], by_row[index], PAGE_CHARACTERS // (2 if clues else 1))
                 quoted.update(map(str.strip, text.split("\n")))
-                is_cited = search.is_exact or (not clues and score >= CITED_SCORE)
+                is_cited = search.is_exact or (not clues and score >= cited)
                 came = max(piece.seconds for piece in pages[index].pieces)
                 frame = search.frame_during(came, pages[index].end_seconds) if is_cited else None
                 span = _while_shown(pages, index, best)
