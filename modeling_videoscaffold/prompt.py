@@ -75,9 +75,10 @@ def quoted(clues: Sequence[Clue], headings: Mapping[str, str] = {}) -> str:
         if clue.text and room > 0 and not any(clue.text in text for text in same):
             chosen.append(Clue(*clue[:3], text=clue.text[:room]))
             room -= len(clue.text)
+    by_source = {source: [c for c in chosen if c.source == source] for source in sorted({c.source for c in chosen})}
     return "".join(
-        f"{headings.get(source) or source.capitalize()}:{''.join(_passages([c for c in chosen if c.source == source]))}\n\n"
-        for source in sorted({clue.source for clue in chosen})
+        f"{headings.get(source) or source.capitalize()}:{''.join(_passages(own))}\n\n"
+        for source, own in by_source.items()
     )
 
 

@@ -149,10 +149,13 @@ class Transcriber:
         voiced, origin = (np.array(spans) - first) / SAMPLE_RATE, seconds + first / SAMPLE_RATE
         language, self.language = "" if self.language else found.language, found.language
         for words in _sentences([word for segment in segments for word in segment.words]):
-            is_voiced = ((voiced[:, 0] < words[-1].end) & (voiced[:, 1] > words[0].start)).any()
+            during = voiced[(voiced[:, 0] < words[-1].end) & (voiced[:, 1] > words[0].start)]
             text = "".join(word.word for word in words).lstrip()
-            if is_voiced and re.search(r"\w", text) and np.mean([w.probability for w in words]) >= MIN_WORD_CHANCE:
+            if len(during) and re.search(r"\w", text) and np.mean([w.probability for w in words]) >= MIN_WORD_CHANCE:
                 lengths = np.cumsum([len(word.word) for word in words])
                 lengths, times = lengths - lengths[-1] + len(text), [round(origin + float(w.end), 3) for w in words]
                 ends = list(zip(lengths.tolist(), times, strict=True))
-                yield Sentence(max(0.0, round(origin + float(words[0].start), 3)), times[-1], text, ends, language)
+                start = origin + float(
+                    max(words[0].start, during[0, 0])
+                )  # Whisper starts a word in the pause before it
+                yield Sentence(max(0.0, round(start, 3)), times[-1], text, ends, language)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 from torch.testing import assert_close
 
 from videoscaffold.modeling_videoscaffold.splicing import watch

@@ -18,7 +18,7 @@ def may_jump(container: InputContainer) -> bool:
     return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
-def usual_seconds(stream: av.VideoStream) -> float:
+def usual_seconds(stream: av.VideoStream | av.AudioStream) -> float:
     return float(1 / (getattr(stream, "guessed_rate", None) or FALLBACK_RATE))
 
 

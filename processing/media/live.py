@@ -79,7 +79,7 @@ class LiveVideo:
                 address = stack.enter_context(tunnel(address, patience, failures))
             try:
                 with open_av(address, options, format=device_format, timeout=patience, io_open=fetcher) as container:
-                    tap = self.ears and self.ears.tap(container, None, self.name)
+                    tap = self.ears.tap(container, None, self.name) if self.ears else None
                     is_sound = self.ears and is_sound_only(container)
                     yield from blanks(container, self.name, tap) if is_sound else decode(container, self.name, tap=tap)
                     if not (container.duration or (fetcher and fetcher.has_ended)):

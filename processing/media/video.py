@@ -160,11 +160,12 @@ class Video:
                         self.expected_seconds = container.duration / av.time_base
                     if spans:
                         yield from decode_near(container, self.name, spans)
-                    elif is_blind or ((ears or may_be_sound) and is_sound_only(container)):
-                        yield from blanks(container, self.name, ears and ears.tap(container, self.source, self.name))
                     else:
-                        tap = ears and ears.tap(container, self.source, self.name)
-                        yield from decode(container, self.name, is_whole, fps if is_whole else None, tap)
+                        tap = ears.tap(container, self.source, self.name) if ears else None
+                        if is_blind or ((ears or may_be_sound) and is_sound_only(container)):
+                            yield from blanks(container, self.name, tap)
+                        else:
+                            yield from decode(container, self.name, is_whole, fps if is_whole else None, tap)
             if versions is not None and is_own:
                 versions += [before, _version(file)]
 

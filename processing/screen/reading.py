@@ -150,7 +150,7 @@ class ScreenReader:
 
         found = self._find(pixels, fresh, moving) if fresh.any() else {}
         height = len(pixels)
-        new = {box: Piece(*(round(edge / height, 4) for edge in box), text, since) for box, text in found.items()}  # type: ignore[call-arg]
+        new = {box: Piece._make([*(round(e / height, 4) for e in box), text, since]) for box, text in found.items()}
         lost = [box for box, piece in self._live.items() if box in gone or any(map(piece.overlaps, new.values()))]
         self._remember(grey, moving)
         self._live = {box: piece for box, piece in self._live.items() if box not in lost} | new
@@ -162,20 +162,15 @@ class ScreenReader:
         np.copyto(self._known, grey, where=~moving.repeat(CELL, 0).repeat(CELL, 1))
 
     def _find(self, pixels: Pixels, fresh: Cells, moving: Cells) -> dict[Box, str]:
-        """The runs of text that hold a fresh cell. Only the rows of cells around those are searched."""
+        """The runs of text that hold a fresh cell. Only the rows around those are searched, whole on a new slide."""
         size, found = CELL * self._stride, dict[Box, str]()
         region = _widened(fresh, MARGIN_CELLS, MARGIN_CELLS)
         for box in self._live:
             region[self._cells(box)] |= fresh[self._cells(box)].any()
         edges = np.flatnonzero(np.diff(region.any(1), prepend=False, append=False))
         for top, bottom in edges.reshape(-1, 2).tolist():
-            band = _widened(_inked(self._last.grey)[top:bottom], 0, MARGIN_CELLS).any(0)  # type: ignore[union-attr]
             wanted = np.flatnonzero(region[top:bottom].any(0))
-            left, right = int(wanted[0]), int(wanted[-1]) + 1
-            while left and band[left - 1] and not self._live:
-                left -= 1
-            while right < len(band) and band[right] and not self._live:
-                right += 1
+            left, right = (int(wanted[0]), int(wanted[-1]) + 1) if self._live else (0, region.shape[1])
             x, y = max(0, left - 1) * size, top * size
             boxes = ocr.find(pixels[y : bottom * size, x : (right + 1) * size], self._stride, self.threads)
             boxes = [(a + x, b + y, c + x, d + y) for a, b, c, d in boxes]

@@ -13,7 +13,7 @@ from support import chat, encode, pushed, scenes, slide, write_video
 from videoscaffold import UnheardWarning, VideoError
 from videoscaffold.cli import main
 from videoscaffold.pipeline import load_pipeline
-from videoscaffold.processing import Frame, speech
+from videoscaffold.processing import speech
 from videoscaffold.processing.speech import Sentence
 from videoscaffold.train import VideoCollator
 from videoscaffold.train.cache import VideoCache
@@ -41,7 +41,7 @@ def folder(tmp_path_factory):
         subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", folder / f"{seconds}.wav", text], check=True)
     mix = "[0]adelay=2000[a];[1]adelay=9000[b];[a][b]amix=normalize=0,apad=whole_dur=14"
     ffmpeg("-i", folder / "2.wav", "-i", folder / "9.wav", "-filter_complex", mix, folder / "voice.wav")
-    write_video(folder / "slides.mp4", [Frame(PLAN if t < 7 else PRICES, t) for t in range(14)], rate=1)
+    write_video(folder / "slides.mp4", [PLAN] * 7 + [PRICES] * 7, rate=1)
     ffmpeg("-i", folder / "slides.mp4", "-i", folder / "voice.wav", "-c:v", "copy", folder / "talk.mp4")
     return folder
 
@@ -132,8 +132,8 @@ def test_exported_chapters_are_not_taken_for_subtitles(qa, talk, tmp_path):
 
 
 def test_what_cannot_be_heard_is_said(qa, talk, tmp_path, checkpoint):
-    two = ffmpeg("-f", "lavfi", "-i", "sine=d=14", "-i", talk, "-map", "1:v", "-map", "0", "-map", "1:a", "-c:v", "copy",
-                 "-disposition:a:0", 0, "-disposition:a:1", "default", tmp_path / "two.mkv")  # fmt: skip
+    inputs = ["-f", "lavfi", "-i", "sine=d=14", "-i", talk, "-map", "1:v", "-map", "0", "-map", "1:a", "-c:v", "copy"]
+    two = ffmpeg(*inputs, "-disposition:a:0", 0, "-disposition:a:1", "default", tmp_path / "two.mkv")
     with pytest.warns(UnheardWarning, match="2 sound tracks, only number 2"):
         assert_heard(qa.watch(two))
     broken = ffmpeg("-i", talk, "-c", "copy", "-bsf:a", "noise=3", tmp_path / "broken.mp4")
