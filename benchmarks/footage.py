@@ -29,7 +29,7 @@ def overlap(span: dict[str, float], start: float, end: float) -> float:
     return (min(span["end"], end) - max(span["start"], start)) / (max(span["end"], end) - min(span["start"], start))
 
 
-def marked(stream: Any, asked: dict[str, Any], ways: list[str], offset: float = 0) -> Iterator[tuple[str, bool, Any]]:
+def marked(stream: Any, asked: dict[str, Any], ways: list[str]) -> Iterator[tuple[str, bool, Any]]:
     """For each way in which the question can be asked: whether the reply is right, and the reply."""
 
     def ask(text: str, options: Any = None) -> Any:
@@ -47,7 +47,7 @@ def marked(stream: Any, asked: dict[str, Any], ways: list[str], offset: float = 
         yield "free", all(any(word.lower() in text for word in group) for group in asked["key_words"]), reply
     if "moment" in ways and asked["kind"] == "moment":
         spans = ask(asked["question"])["evidence"] if "text" in asked else stream.locate(asked["question"])
-        yield "moment", bool(spans) and overlap(spans[0], offset + asked["start"], offset + asked["end"]) >= 0.5, spans
+        yield "moment", bool(spans) and overlap(spans[0], asked["start"], asked["end"]) >= 0.5, spans
 
 
 def main() -> None:
@@ -55,9 +55,10 @@ def main() -> None:
     parser.add_argument("listings", nargs="+", type=Path, help="each beside a folder called videos")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--log", type=Path, help="gets each reply as a JSON line")
+    parser.add_argument("--settings", type=json.loads, default={}, help="of the config, as JSON")
     args = parser.parse_args()
 
-    qa, verdicts = pipeline("video-qa"), defaultdict(list)
+    qa, verdicts = pipeline("video-qa", model_kwargs=args.settings), defaultdict(list)
     for listing in args.listings:
         for video in read_listing(listing):
             start = time.perf_counter()

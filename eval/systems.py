@@ -34,7 +34,7 @@ class Playback:
     """Hands out a video's frames up to a time, and holds back the rest."""
 
     def __init__(self, item: Item, fps: float) -> None:
-        self.video = Video(item.video, fps, item.source_fps)
+        self.video = Video(item.video, fps, item.source_fps, may_be_sound=True)
         self.frames = iter(self.video)
         self.upcoming: Frame | None = next(self.frames)
         self.failure: Exception | None = None

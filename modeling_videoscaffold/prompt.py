@@ -12,6 +12,7 @@ from videoscaffold.processing.messages import Chat, Message, Part, parts_of, sai
 from videoscaffold.processing.times import clock
 
 from .batching import evenly
+from .memory.matching import PICTURE
 from .memory.track import Clue
 from .retrieval.evidence import Evidence
 
@@ -162,7 +163,13 @@ def _with_fewer_words(evidence: Evidence) -> Evidence:
         return replace(evidence, captions=())
     worded = [clue for clue in evidence.clues if clue.text]
     dropped = set(worded[len(worded) // 2 :])
-    return replace(evidence, clues=[clue for clue in evidence.clues if clue not in dropped]) if dropped else evidence
+    bare = (clue._replace(source=PICTURE, text=None) if clue in dropped else clue for clue in evidence.clues)
+    kept = [
+        new
+        for new, old in zip(bare, evidence.clues, strict=True)
+        if old not in dropped or old.frame_seconds is not None
+    ]
+    return replace(evidence, clues=kept) if dropped else evidence
 
 
 def shortened(chat: Chat, share: float, is_for_pictures: bool = False) -> Chat | None:

@@ -17,7 +17,7 @@ from videoscaffold.processing.questions import Question
 from .backbone.reader import Tokenised
 from .events.pixels import from_pixels, shrink
 from .memory.senses import Senses
-from .memory.video import SourceFile, VideoMemory
+from .memory.video import VideoMemory
 from .memory.watching import Watcher
 from .prompt import Still, picture
 from .retrieval.evidence import Turn
@@ -40,7 +40,7 @@ def watch(watcher: Watcher, video: Any, **download_options: Any) -> VideoMemory:
     memory, video = VideoMemory(), video if isinstance(video, Video) else Video([video])
     for items in Senses(watcher.config, **download_options).of_whole(video):
         memory.add(watcher, items)
-    memory.finish(video.end_seconds, SourceFile.of(video))
+    memory.finish_with(video)
     return memory
 
 

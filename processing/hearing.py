@@ -26,11 +26,17 @@ class UnheardWarning(UserWarning):
 
 
 class Ears:
-    """Listens while a video is decoded. Transcribing has its own thread, from which `deliver` is called."""
+    """Listens while a video is decoded. Transcribing has its own thread, from which `deliver` is called.
+
+    Attributes:
+        takes_text: A text track may stand in for the sound.
+        lacks_text: It was chosen, and has given no line yet.
+    """
 
     def __init__(self, transcriber: Transcriber, deliver: Callable[[Said], object], offset_seconds: float = 0) -> None:
         self.transcriber, self.deliver, self.offset, self.name = transcriber, deliver, offset_seconds, ""
         self._lock = threading.Lock()  # a live source may still be read while it is finished
+        self.takes_text, self.lacks_text = True, False
         self._faults: dict[str, None] = {}
         self._batch: list[Sound] = []
         self._jobs: list[Future[None]] = []
@@ -49,7 +55,8 @@ class Ears:
                     return None
             except (OSError, ValueError) as error:
                 warnings.warn(f"{error} It is not used.", DamagedVideoWarning, stacklevel=1)
-        if text := text_stream(container):
+        if self.takes_text and (text := text_stream(container)):
+            self.lacks_text = True
             return text
         sounds = list(container.streams.audio)
         chosen = as_a_player_would(sounds)
@@ -63,7 +70,8 @@ class Ears:
         seconds += self.offset
         try:
             if packet.stream.type == "subtitle":
-                self.deliver(list(lines_in(packet, seconds)))
+                self.deliver(lines := list(lines_in(packet, seconds)))
+                self.lacks_text &= not lines
             elif not self._is_deaf:
                 self._batch.extend(self._downmix(packet, seconds))
         except av.FFmpegError as error:

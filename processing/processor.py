@@ -277,7 +277,9 @@ class VideoScaffoldProcessor(remote.Installed, ProcessorMixin):
                 return part if part["type"] == "text" else {"type": "image", "image": read_picture(source_of(part))}
             return {
                 "type": "video",
-                "video": videos.setdefault(source_key(source := source_of(part)), Video(source, fps)),
+                "video": videos.setdefault(
+                    source_key(source := source_of(part)), Video(source, fps, may_be_sound=True)
+                ),
                 "window": window_between(part.get("start"), part.get("end")),
                 "subtitles": read_subtitles(part["subtitles"]) if part.get("subtitles") else [],
             }

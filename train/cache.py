@@ -119,10 +119,11 @@ class VideoCache:
             for track in words.worded:
                 if isinstance(items[0], track.takes):
                     track.add(None, items, track.share * self.config.memory_budget_bytes)  # type: ignore[arg-type]
+        end_seconds = max(video.end_seconds, words.last_word_seconds(video.expected_seconds or 0))
         packed = json.dumps({track.source: track.pack()[0] for track in words.worded})
         tensors = {
             "seconds": torch.tensor([item.seconds for item in glances], dtype=torch.float64),
-            "end_seconds": torch.tensor(video.end_seconds, dtype=torch.float64),
+            "end_seconds": torch.tensor(end_seconds, dtype=torch.float64),
             "slides": torch.tensor([item.is_new_slide for item in glances]),
             "words": torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8),
             "thumbnails": torch.stack([item.thumbnail for item in glances]),

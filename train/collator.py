@@ -53,7 +53,7 @@ class VideoCollator:
 
     def _ready(self, part: Part) -> Part:
         if part["type"] == "video" and not self.cache:
-            part["video"].check(may_be_sound=True)
+            part["video"].check()
         return {**part, "video": self.cache.fetch(part["video"])} if part["type"] == "video" and self.cache else part
 
     def _skip(self, error: Exception) -> None:

@@ -38,7 +38,7 @@ def _check(kind: str, source: Any) -> None:
     elif kind == "subtitles":
         read_subtitles(source)
     else:
-        Video(source).check()
+        Video(source, may_be_sound=True).check()
 
 
 def load_examples(

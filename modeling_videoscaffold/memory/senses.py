@@ -52,14 +52,16 @@ class Senses:
         transcriber = Transcriber(self.config.speech_model, allowed_threads(), live_from is not None, **self.options)
         return Ears(transcriber, deliver, live_from or 0.0) if self.audio else None
 
-    def hear(self, video: Video) -> Items:
+    def hear(self, video: Video, takes_text: bool = True) -> Items:
         """All that is said in a file, without decoding its picture."""
         said: list[Any] = []
-        if video.can_seek and (ears := self.ears(said.extend)):
-            with closing(ears):
-                deque(video.decoded(ears=ears, is_blind=True), maxlen=0)
-                ears.finish()
-        return said
+        if not (video.can_seek and (ears := self.ears(said.extend))):
+            return said
+        with closing(ears):
+            ears.takes_text = takes_text
+            deque(video.decoded(ears=ears, is_blind=True), maxlen=0)
+            ears.finish()
+        return self.hear(video, takes_text=False) if ears.lacks_text else said
 
     def of_whole(self, video: Video, through: Callable[[Video], Iterable[Any]] = iter) -> Iterator[Items]:
         """Everything of a video that ends, in one pass. Its frames go `through` that first."""
@@ -73,4 +75,4 @@ class Senses:
                     ears.finish()
         finally:
             video.ears = None
-        yield said
+        yield self.hear(video, takes_text=False) if ears and ears.lacks_text else said

@@ -74,12 +74,19 @@ class VideoMemory:
         self.subtitles.give(lines)
         self.add(watcher, ())
 
+    def last_word_seconds(self, limit_seconds: float = 0) -> float:
+        """The sound may go on after the picture. Subtitles count up to the limit, since they may be another cut's."""
+        heard = (clue.end_seconds for clue in self.tracks[SpeechTrack.source].transcript(math.inf))
+        own = (min(end, limit_seconds) for start, end, _ in self.subtitles.lines if start < limit_seconds)
+        return max((*heard, *own), default=0.0)
+
+    def finish_with(self, video: Video) -> None:
+        """After a full pass of it."""
+        self.finish(max(video.end_seconds, self.last_word_seconds(video.expected_seconds or 0)), SourceFile.of(video))
+
     def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
         """Records that no more frames come, and where the video really ends."""
         self.pictures.is_live, self.file, moments = False, file, self.pictures.moments
-        if end_seconds:  # the sound may go on after the picture
-            heard = self.tracks[SpeechTrack.source].transcript(math.inf)
-            end_seconds = max([end_seconds, *(clue.end_seconds for clue in heard)])
         if moments and end_seconds > moments[-1].start_seconds:
             moments[-1] = replace(moments[-1], end_seconds=end_seconds)
 

@@ -51,7 +51,7 @@ def following(searcher: Searcher, evidence: Evidence, search: Search, before: Tu
     start, end = search.view[1:]
     inherited = [clue for clue in inherited if clue.end_seconds > start and clue.start_seconds < end]
     inherited.sort(key=lambda clue: clue.frame_seconds is None)  # so that words never crowd out the frames
-    if not inherited or inherited[0].frame_seconds is None:
+    if not inherited or inherited[0].frame_seconds is None or searcher.memory.pictures.is_blank:
         return replace(evidence, clues=merged(inherited[: search.counts.clip], evidence.clues))
     if not replace(evidence, clues=inherited).moments:
         raise ForgottenError(*inherited[0][:2])

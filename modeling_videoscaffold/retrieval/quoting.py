@@ -8,6 +8,7 @@ from ..batching import evenly
 from ..memory.matching import CLEAR_SCORE, Search
 from .evidence import Evidence
 
+NO_PICTURE = "This recording has sound only, so nothing can be seen."
 SUMMARY_CHARACTERS = 100  # with fewer words than this, a summary comes from the pictures
 
 
@@ -15,6 +16,8 @@ def with_words(evidence: Evidence, search: Search, hint: Hint) -> Evidence:
     """Words that fit the question spare the overview: all of it if they fit well, and else all but a few frames."""
     if evidence.answer:
         return evidence
+    if evidence.memory.pictures.is_blank:
+        evidence = replace(evidence, finding=NO_PICTURE)
     tracks, shown, is_spread = evidence.memory.worded, evidence.clues, evidence.basis in ("overview", "clip")
     found = sorted((clue for track in tracks for clue in track.search(search)), key=lambda clue: -clue.score)
     cited, asides = ([clue for clue in found if clue.is_aside == is_aside] for is_aside in (False, True))

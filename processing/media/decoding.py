@@ -88,7 +88,7 @@ def blanks(container: InputContainer, name: str, tap: Tap | None = None) -> Iter
     """Decodes no picture. In its place comes a single pixel for each packet, which keeps the time."""
     stream = container.streams.audio[0] if is_sound_only(container) else video_stream(container, name)
     stream = tap.stream if tap and tap.stream.type == stream.type else stream
-    faults, latest = set[str](), -1.0
+    faults, latest, span = set[str](), -1.0, 0.0
     for packet in timed_packets(container, stream, faults, tap):
         unit = packet.time_base or 0
         if (seconds := max(0.0, float((packet.pts or 0) * unit))) > latest:
@@ -96,6 +96,8 @@ def blanks(container: InputContainer, name: str, tap: Tap | None = None) -> Iter
             yield Pending(lambda: np.zeros((*BLANK_SIZE, 3), np.uint8), round(latest := seconds, 6), span)
     if latest < 0:
         raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no sound'}.")
+    if stream.type == "audio":
+        _warn_of_loss(container, stream, name, faults, latest + span)
 
 
 def decode(
@@ -116,13 +118,17 @@ def decode(
         raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no frames'}.")
     if is_whole and container.format.name == "mpegts" and all((container.size or 0) % unit for unit in TS_PACKET_BYTES):
         faults.add("it ends inside a packet")
+    _warn_of_loss(container, stream, name, faults, last.end_seconds)
+
+
+def _warn_of_loss(container: InputContainer, stream: Any, name: str, faults: set[str], end_seconds: float) -> None:
     promised = 0 if may_jump(container) else _promised_seconds(container, stream)
     late = (stream.start_time or 0) * (stream.time_base or 0) - (container.start_time or 0) / av.time_base
-    if promised and promised + late > last.end_seconds + MISSING_TAIL_SECONDS:
+    if promised and promised + late > end_seconds + MISSING_TAIL_SECONDS:
         faults.add(f"its header promises {promised:.1f} s")
     if faults:
-        message = f"{name} is cut short or damaged: {'; '.join(sorted(faults))}. Read {last.end_seconds:.1f} s of it."
-        warnings.warn(message, DamagedVideoWarning, stacklevel=2)
+        message = f"{name} is cut short or damaged: {'; '.join(sorted(faults))}. Read {end_seconds:.1f} s of it."
+        warnings.warn(message, DamagedVideoWarning, stacklevel=3)
 
 
 def decode_near(container: InputContainer, name: str, spans: Sequence[tuple[float, float]]) -> Iterator[Pending]:

@@ -56,9 +56,9 @@ class LiveVideo:
         check_rate("timeout", timeout_seconds)
         self.source, self.fps, self.timeout_seconds = source, fps, timeout_seconds
         self.name = describe(source) if _camera(source) is None else f"camera {_camera(source)}"
-        self.video = None if is_endless(source) else Video(source, fps)
+        self.video = None if is_endless(source) else Video(source, fps, may_be_sound=ears is not None)
         if self.video:
-            self.video.check(may_be_sound=ears is not None)
+            self.video.check()
         self.stop, self.ears = Event(), ears
 
     @property

@@ -67,19 +67,23 @@ class Video:
 
     Attributes:
         end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
-        ears: If set, they listen during the next full pass, and a file may have sound alone.
+        may_be_sound: A file with sound alone is no error, and gives blank frames.
+        ears: If set, they listen during the next full pass.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
         file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
             changed meanwhile, or is no file.
     """
 
-    def __init__(self, source: Any, fps: float | None = 1, source_fps: float | None = None) -> None:
+    def __init__(
+        self, source: Any, fps: float | None = 1, source_fps: float | None = None, may_be_sound: bool = False
+    ) -> None:
         check_rate("fps", fps)
         check_rate("source_fps", source_fps)
         self.source = unwrap(source)
         self.name = describe(self.source)
         self.fps, self.source_fps = fps, source_fps or fps or 1
         self.end_seconds = 0.0
+        self.may_be_sound = may_be_sound
         self.ears: Ears | None = None
         self.expected_seconds: float | None = None
         self.file_version: tuple[int, int] | None = None
@@ -114,10 +118,10 @@ class Video:
     def can_seek(self) -> bool:
         return isinstance(self.source, bytes) or (isinstance(self.source, Path) and self.source.is_file())
 
-    def check(self, may_be_sound: bool = False) -> None:
+    def check(self) -> None:
         """Raises now if a file does not open. Sources that can be read only once are left alone."""
         if self.can_seek:
-            next(self.decoded(may_be_sound=may_be_sound))
+            next(self.decoded())
 
     def between(self, spans: Spans) -> Iterator[list[Frame]]:
         """Small copies of every frame of each span of seconds that starts at a frame's time. Needs `can_seek`."""
@@ -141,7 +145,6 @@ class Video:
         live_timeout: float = 0,
         versions: list[Any] | None = None,
         ears: "Ears | None" = None,
-        may_be_sound: bool = False,
         is_blind: bool = False,
     ) -> Iterator[Pending]:
         """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after.
@@ -162,7 +165,7 @@ class Video:
                         yield from decode_near(container, self.name, spans)
                     else:
                         tap = ears.tap(container, self.source, self.name) if ears else None
-                        if is_blind or ((ears or may_be_sound) and is_sound_only(container)):
+                        if is_blind or (self.may_be_sound and is_sound_only(container)):
                             yield from blanks(container, self.name, tap)
                         else:
                             yield from decode(container, self.name, is_whole, fps if is_whole else None, tap)

@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 TITLE_HEIGHT = 1.25  # times that of an ordinary piece
+TITLE_STEP = 1.4  # in heights, from one of its lines to the next
 TITLE_ZONE = 0.6  # of the picture's height; a title slide has it in the middle
 CELL_GAP = 0.6  # in heights: a wider gap than this is more than a space
 
@@ -45,8 +46,12 @@ class Page(NamedTuple):
     def title(self) -> str:
         """The largest text, if that stands out and is not at the foot."""
         worded = [piece for piece in self.pieces if piece.top < TITLE_ZONE and sum(map(str.isalpha, piece.text)) > 2]
-        tallest = max((piece.height for piece in worded), default=0)
-        large = [piece for piece in worded if piece.height * TITLE_HEIGHT > tallest]
+        if not worded:
+            return ""
+        tallest = (first := max(worded, key=lambda piece: piece.height)).height
+        large = [
+            p for p in worded if p.height * TITLE_HEIGHT > tallest and abs(p.top - first.top) < TITLE_STEP * tallest
+        ]
         others = [piece.height for piece in self.pieces if piece not in large]
         rows = _rows(large)
         stands_out = len(rows) <= 2 and tallest >= TITLE_HEIGHT * median(others or [0])

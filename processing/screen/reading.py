@@ -1,6 +1,7 @@
 """Decides what to read: only sharp marks that stand still, and that were not there at the last reading."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,8 @@ WORD_CELLS = 3  # inked cells in a row; a cursor or a digit is narrower
 PAGE_CELLS = 12  # of such rows, before anything is read of a picture without text
 MARGIN_CELLS = 3
 KEPT_SHARE = 0.5  # of a page's characters; with fewer left, the next is a new slide
-SLIGHT_CHARACTERS = 8  # as many may be replaced within one page, as a clock's are
+SLIGHT_CHARACTERS = 8  # the loss of so few makes no new slide
+CLOCK = r"(?i)\d\d?:\d\d(?::\d\d)? ?(?:[ap]m)?"  # alone in its place, it is not read again as it ticks
 MAX_PAUSE_SECONDS = 8  # readings that find no text are put off for ever longer, up to this
 
 Grey = NDArray[np.uint8]
@@ -139,11 +141,16 @@ class ScreenReader:
             return []
         moving = _changed(grey, grey if stands or following is None else following)
         changed = (_changed(grey, self._known) if self._known.any() else ~moving) & ~(moving := _widened(moving, 1, 2))
-        if changed.sum() < (WORD_CELLS if self._live else PAGE_CELLS):
+        if changed.sum() < (1 if self._live else PAGE_CELLS):
             return []
         fresh = _in_words(_widened(changed, 0, 1) & _inked(grey) & ~moving)
+        for box, piece in self._live.items():
+            if re.fullmatch(CLOCK, piece.text):
+                fresh[self._cells(box)] = False
+            elif re.search(r"\d", piece.text) and changed[self._cells(box)].any():  # one digit may be all the news
+                fresh[self._cells(box)] = True
         gone = [box for box in self._live if self._is_gone(box, changed)]
-        if not gone and fresh.sum() < (WORD_CELLS if self._live else PAGE_CELLS):
+        if not gone and fresh.sum() < (1 if self._live else PAGE_CELLS):
             if not self._live:  # there is no text here, so these cells need no second look
                 self._remember(grey, moving)
             return []
@@ -192,10 +199,11 @@ class ScreenReader:
             old: new
             for old in set(before) - set(pieces)
             for new in pieces
-            if new.overlaps(old) and new.text.replace(" ", "").startswith(old.text.replace(" ", "")[:-1])
+            if new.overlaps(old) and new.text.replace(" ", "").startswith(old.text.replace(" ", "").rstrip("|_"))
         }
         lost = [old for old in set(before) - set(pieces) if old not in grown]
-        if self._page and pieces and _characters(lost) <= SLIGHT_CHARACTERS:
+        is_slight = all(re.fullmatch(CLOCK, old.text) or seconds - old.seconds < STANDS_SECONDS for old in lost)
+        if self._page and pieces and is_slight and _characters(lost) <= 2 * SLIGHT_CHARACTERS:
             same = {new: old.seconds for old, new in grown.items() if old.text == new.text}
             self._page = self._page._replace(pieces=[p._replace(seconds=same.get(p, p.seconds)) for p in pieces])
             return []

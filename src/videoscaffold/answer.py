@@ -1,5 +1,6 @@
 """Has a reader answer from the evidence, and words the reply."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
@@ -77,6 +78,8 @@ def answer(
             if is_written:
                 loops = {"logits_processor": [NoLoops(LOOP_TOKENS)]} if evidence.captions and reader.is_local else {}
                 (reply["answer"],) = reader.write([built], **loops | generate_kwargs)
+                if any(clue.text for clue in evidence.cited):  # a small model copies the quotes' form, with any time
+                    reply["answer"] = re.sub(r"^(?:\[[\d:]+\] |Answer: )+", "", reply["answer"])
             else:
                 reply["choice"] = choice = reader.choose(built, question.bare_options)
                 reply["answer"] = (

@@ -40,7 +40,9 @@ def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, caption
     target, config = check_target(path, is_transcript), gatherer.watcher.config
     suffix, all_levels = target.suffix.lower(), range(1, config.num_levels + 1)
     if is_transcript or suffix in (".srt", ".txt"):
-        text = transcript_as(suffix, transcript(gatherer.memory, screen=suffix == ".txt"))
+        if not (lines := transcript(gatherer.memory, screen=suffix == ".txt")) and target.exists():
+            raise ValueError(f"Nothing was heard, so {path} is left as it is.")
+        text = transcript_as(suffix, lines)
         return write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
     if suffix in PICTURE_SUFFIXES:
         from .timeline import draw_timeline

@@ -166,7 +166,8 @@ class VideoQAPipeline(Pipeline):
         fps = self.fps if fps is None else fps
         if is_endless(video):
             return self.stream(video, subtitles=subtitles, fps=fps, audio=audio)
-        stream, frames = self.stream(subtitles=subtitles, audio=audio), Video(video, fps)
+        stream = self.stream(subtitles=subtitles, audio=audio)
+        frames = Video(video, fps, may_be_sound=stream.senses.audio or bool(subtitles))
         shown = partial(with_progress, progress=settings.get("progress") if progress is None else progress)
         for items in stream.senses.of_whole(frames, shown):
             stream.add(items)
@@ -181,7 +182,7 @@ class VideoQAPipeline(Pipeline):
 
     def preprocess(self, input_: Sequence[Row], **kwargs: Any) -> Any:
         if all(row.get("subtitles") for row in input_):
-            kwargs["audio"] = False
+            kwargs["subtitles"] = input_[0]["subtitles"]
         return {"stream": self.watch(input_[0]["video"], **kwargs), "rows": input_}
 
     def _forward(self, input_tensors: Any, **kwargs: Any) -> Any:

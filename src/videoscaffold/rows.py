@@ -66,6 +66,6 @@ class Rows:
                 raise ValueError(f"Row {index} names a live source, which never ends. Follow it with `stream`.")
             group = groups[source_key(row["video"])]
             if not group:
-                Video(row["video"]).check()
+                Video(row["video"], may_be_sound=True).check()
             group.append(index)
         return list(groups.values())

@@ -11,7 +11,7 @@ import torch
 
 from videoscaffold.modeling_videoscaffold.memory.archive import Archive
 from videoscaffold.modeling_videoscaffold.memory.senses import Senses
-from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
+from videoscaffold.modeling_videoscaffold.memory.video import VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
@@ -108,7 +108,10 @@ class Stream:
         self.close()
         self.add(self.senses.last_pages(video.end_seconds if video else self.seconds))
         with self._lock:
-            self._memory.finish(*(video.end_seconds, SourceFile.of(video)) if video else (0.0, self._memory.file))
+            if video:
+                self._memory.finish_with(video)
+            else:
+                self._memory.finish(self._memory.last_word_seconds() if self._follower else 0.0, self._memory.file)
 
     def follow(self, source: Any, *, fps: float | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
         """Watches a live source in the background, and returns once its first frame is in.

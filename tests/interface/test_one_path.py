@@ -17,7 +17,7 @@ CASES = {
     "typed options": {"question": "Which animal is shown? (a) a cat (b) a dog"},
     "timed": {"question": "What is shown at 0:12?"},
     "window": {"question": "Who is there?", "start": 8, "end": 14},
-    "subtitles": {"question": "What is the password?", "subtitles": "a.vtt"},
+    "subtitles": {"question": "What is the password?", "subtitles": "words.vtt"},
     "count": {"question": "How many times does the cat appear?"},
     "when": {"question": "When does the cat appear?"},
     "follow-up": {"question": "And why is it so?", "history": CHAT},
@@ -29,7 +29,7 @@ CASES = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("one_path")
     write_video(folder / "a.mp4", scenes(6, 5, 7, 6), rate=1)
-    (folder / "a.vtt").write_text("WEBVTT\n\n00:19.000 --> 00:21.000\nThe password is swordfish\n")
+    (folder / "words.vtt").write_text("WEBVTT\n\n00:19.000 --> 00:21.000\nThe password is swordfish\n")
     return folder
 
 
@@ -101,11 +101,11 @@ def test_an_answer_s_label_follows_its_options_into_the_prompt(qa, folder):
 
 
 def test_a_subtitle_never_points_at_a_frame_outside_the_window(qa, folder):
-    reply = qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "a.vtt", end=20)
+    reply = qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "words.vtt", end=20)
     _, features = last_prompt(
-        qa, lambda: qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "a.vtt", end=20)
+        qa, lambda: qa(folder / "a.mp4", "Which password is swordfish?", subtitles=folder / "words.vtt", end=20)
     )
-    assert reply["evidence"][0] == {"start": 19, "end": 21}
+    assert reply["evidence"][0].items() >= {"start": 19, "end": 21}.items()
     torch.testing.assert_close(
         features, last_prompt(qa, lambda: qa(folder / "a.mp4", "Who is there?", start=19, end=20))[1]
     )

@@ -22,7 +22,7 @@ def test_the_cuts_are_found(stream):
 def test_a_pointed_question_is_answered_from_its_scene(stream):
     reply = stream.ask("What colour is the astronaut's suit?")
     assert "orange" in reply["answer"].lower()
-    assert reply["evidence"] == [{"start": 0, "end": 5}]
+    assert reply["evidence"] == [{"start": 0, "end": 5, "source": "picture"}]
 
 
 def test_options_given_or_typed(stream):
@@ -68,9 +68,13 @@ def test_what_is_only_spoken_can_be_asked(real_qa, tmp_path):
 def test_a_follow_up_needs_no_flag_and_a_new_subject_is_not_dragged(real_qa):
     stream = real_qa.watch(SAMPLE)
     stream.ask("Which animal is shown?", max_new_tokens=8)
-    assert stream.ask("What color is it?", max_new_tokens=1)["evidence"] == [{"start": 10, "end": 15}]
+    assert stream.ask("What color is it?", max_new_tokens=1)["evidence"] == [
+        {"start": 10, "end": 15, "source": "picture"}
+    ]
     assert stream.ask("When does it appear?")["answer"] == "From 0:10 to 0:15."
-    assert stream.ask("What is in the cup?", follow_up=True, max_new_tokens=1)["evidence"] == [{"start": 15, "end": 20}]
+    assert stream.ask("What is in the cup?", follow_up=True, max_new_tokens=1)["evidence"] == [
+        {"start": 15, "end": 20, "source": "picture"}
+    ]
     assert stream.ask("Can you tell me when the giraffe appears?")["evidence"] == []
 
 

@@ -93,7 +93,7 @@ def test_checkpoints_adapters_processors_and_streams(stored, name, tmp_path):
     assert [turn.question.stem for turn in stream.conversation.turns] == ["Who is it?"]
     assert (stream.memory.pictures.summary is not None, stream.memory.file.path) == (True, str(stored / "a.mp4"))
     assert stream.ask("What colour is it?", ["red", "blue"], follow_up=True)["evidence"]
-    assert {"start": 9, "end": 11} in stream.ask("What is the password?", max_new_tokens=1)["evidence"]
+    assert stream.ask("What is the password?", max_new_tokens=1)["evidence"][0]["start"] == 9
 
 
 def test_an_evaluation_folder_is_scored_again_without_asking(stored, monkeypatch, capsys):

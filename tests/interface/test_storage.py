@@ -48,7 +48,7 @@ def test_the_conversation_and_subtitles_are_saved(qa, tmp_path):
     stream.save(tmp_path / "memory")
     resumed = qa.resume(tmp_path / "memory")
     assert resumed.conversation == stream.conversation
-    assert resumed.memory.tracks["subtitles"].lines == stream.memory.tracks["subtitles"].lines == [(1, 2, "swordfish")]
+    assert resumed.memory.tracks["subtitles"].given == stream.memory.tracks["subtitles"].given == [(1, 2, "swordfish")]
     assert resumed.ask("Why?", follow_up=True) == stream.ask("Why?", follow_up=True)
 
 

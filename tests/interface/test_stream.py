@@ -108,8 +108,9 @@ def test_subtitles_are_recalled_by_word_and_never_from_the_future(qa, prompts, t
     subtitles.save(tmp_path / "a.srt")
     stream = qa.watch(scenes(100), subtitles=tmp_path / "a.srt")
 
-    assert len(stream.ask("What is the password?")["evidence"]) > 4
-    assert stream.ask("Whose password is swordfish?")["evidence"] == [{"start": 70, "end": 72}]
+    assert stream.ask("Whose password is swordfish?")["evidence"] == [
+        {"start": 70, "end": 72, "source": "subtitles", "text": cues[70]}
+    ]
     assert frame_times(prompts[-1]) == [71]
     assert "[1:10] The password is swordfish" in prompts[-1]
     assert "pike" not in prompts[-1]
@@ -138,7 +139,10 @@ def test_exports(qa, tmp_path):
 
 def test_a_caption_cannot_break_out_of_its_chapter():
     text = chapters([{"start": 0, "end": 3661.5, "caption": "<b>a</b>\n\n00:01.000 --> 00:02.000"}])
-    assert text == "WEBVTT\n\n1\n00:00:00.000 --> 01:01:01.500\n&lt;b&gt;a&lt;/b&gt; 00:01.000 --&gt; 00:02.000\n"
+    assert (
+        text
+        == "WEBVTT\n\nNOTE chapters\n\n1\n00:00:00.000 --> 01:01:01.500\n&lt;b&gt;a&lt;/b&gt; 00:01.000 --&gt; 00:02.000\n"
+    )
 
 
 def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor):

@@ -126,6 +126,25 @@ def test_subtitles_beside_or_inside_the_video_are_used_instead(qa, talk, tmp_pat
     assert qa(inside[0], "Where is the key?", max_new_tokens=1)["evidence"][0]["source"] == "subtitles"
 
 
+def test_an_empty_text_track_does_not_stop_the_hearing(qa, talk, tmp_path):
+    (late := tmp_path / "late.srt").write_text(SRT.replace("00:00:0", "00:01:0"))
+    assert_heard(qa.watch(ffmpeg("-i", talk, "-i", late, "-c", "copy", "-t", 14, tmp_path / "a.mkv")))
+
+
+def test_a_file_of_sound_alone_goes_every_way_that_a_video_does(qa, folder, tmp_path):
+    sound, question = folder / "voice.wav", "Where does the train go?"
+    assert qa(sound, question, max_new_tokens=1)["evidence"][0]["source"] == "speech"
+    (given := tmp_path / "given.srt").write_text(SRT)
+    assert qa(sound, "Where is the key?", subtitles=given, max_new_tokens=1)["evidence"][0]["source"] == "subtitles"
+    (stream := qa.watch(sound)).ask(question, max_new_tokens=1)
+    assert stream.ask("When does it?", ["seven", "nine"], follow_up=True)["evidence"][0]["source"] == "speech"
+
+
+def test_words_after_the_picture_s_end_are_kept(qa, folder, tmp_path):
+    inputs = ("-t", 2, "-i", folder / "slides.mp4", "-i", folder / "voice.wav")
+    assert_heard(qa.watch(ffmpeg(*inputs, tmp_path / "a.mp4")))
+
+
 def test_exported_chapters_are_not_taken_for_subtitles(qa, talk, tmp_path):
     qa.watch(file := shutil.copy(talk, tmp_path / "a.mp4"), audio=False).export(tmp_path / "a.vtt")
     assert_heard(qa.watch(file))

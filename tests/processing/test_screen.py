@@ -51,6 +51,11 @@ def test_a_bullet_that_is_added_is_read_alone_and_is_unknown_before_it_came(read
     assert (cuts, sum(readings), len(page.rows), len(page.until(3).rows)) == ([], 3, 3, 2)
 
 
+def test_a_figure_that_changes_by_one_digit_makes_a_page_of_its_own():
+    pages, _ = follow([slide("Sales", [f"Year 202{year}", "Units sold 410"]) for year in (3, 3, 3, 4, 4, 4)])
+    assert [(page.start_seconds, page.rows[1].strip()) for page in pages] == [(0, "Year 2023"), (3, "Year 2024")]
+
+
 def test_a_frame_that_stands_for_long_is_read_though_it_comes_once():
     pages, _ = follow([slide(**PLAN), slide(**PRICES)], step=20)
     assert [(*page[:2], page.title) for page in pages] == [(0, 20, "Harvest plan"), (20, 40, "Market prices")]

@@ -29,7 +29,7 @@ def _opened(args: Namespace) -> Iterator[Stream]:
     source = io.FileIO(sys.stdin.fileno(), closefd=False) if args.video == "-" else args.video
     is_saved = args.video.endswith(".safetensors")
     if not is_saved and not is_endless(source):
-        Video(source, args.fps).check(may_be_sound=not args.no_audio)
+        Video(source, args.fps, may_be_sound=not args.no_audio).check()
     if args.subtitles:
         read_subtitles(args.subtitles)
     if args.save and not args.save.endswith(".safetensors"):
@@ -103,11 +103,15 @@ def transcribe(args: Namespace) -> None:
     _refuse_endless(args)
     if args.output:
         check_target(args.output, is_transcript=True)
+    if args.no_audio and not args.screen:
+        raise ValueError("With --no-audio there is nothing to write down but the screen, so add --screen.")
     with _opened(args) as stream:
-        if args.output:
-            stream.export(args.output, transcript=True)
         if not (lines := stream.transcript(screen=args.screen)):
-            print("videoscaffold: No speech was heard.", file=sys.stderr)
+            print("videoscaffold: No speech was heard, so nothing is written.", file=sys.stderr)
+        elif args.output:
+            stream.export(args.output, transcript=True)
+        if any(line["source"] == "subtitles" for line in lines):
+            print("videoscaffold: The video has subtitles, so these are they.", file=sys.stderr)
         if args.json or not args.output:
             print(json.dumps(lines) if args.json else transcript_as(".txt", lines), end="\n" * args.json)
 
