@@ -21,7 +21,7 @@ SHARP, FLAT = 70, 4  # levels between neighbours: at least for an edge, at most 
 ROUGH = 6  # pixels of a blank cell that may differ from their neighbour
 CHANGED = 48  # levels by which a pixel must differ; compression stays below it
 INKED, MOVED = 8, 3  # edges that make a cell inked, and changed pixels that make it changed
-WORD_CELLS = 3  # inked cells in a row; a cursor or a digit is narrower
+WORD_CELLS = 4  # inked cells in a row; a cursor or a digit is narrower
 PAGE_CELLS = 12  # of such rows, before anything is read of a picture without text
 MARGIN_CELLS = 3
 KEPT_SHARE = 0.5  # of a page's characters; with fewer left, the next is a new slide
@@ -74,8 +74,9 @@ def _widened(cells: Cells, rows: int, columns: int) -> Cells:
 
 def _in_words(cells: Cells) -> Cells:
     """Those in a row of WORD_CELLS, which may have gaps as large letters do."""
-    joined = _widened(cells, 0, 1)
-    return _widened(~_widened(~joined, 0, WORD_CELLS // 2 + 1), 0, WORD_CELLS // 2 + 1) & cells
+    joined, length = np.pad(_widened(cells, 0, 1), [(0, 0), (0, WORD_CELLS + 1)]), WORD_CELLS + 2
+    starts = np.all([joined[:, shift : shift + cells.shape[1]] for shift in range(length)], 0)
+    return np.any([np.roll(starts, shift, 1) for shift in range(length)], 0) & cells
 
 
 def _characters(pieces: Sequence[Piece]) -> int:

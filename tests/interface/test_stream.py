@@ -139,10 +139,8 @@ def test_exports(qa, tmp_path):
 
 def test_a_caption_cannot_break_out_of_its_chapter():
     text = chapters([{"start": 0, "end": 3661.5, "caption": "<b>a</b>\n\n00:01.000 --> 00:02.000"}])
-    assert (
-        text
-        == "WEBVTT\n\nNOTE chapters\n\n1\n00:00:00.000 --> 01:01:01.500\n&lt;b&gt;a&lt;/b&gt; 00:01.000 --&gt; 00:02.000\n"
-    )
+    cue = "1\n00:00:00.000 --> 01:01:01.500\n&lt;b&gt;a&lt;/b&gt; 00:01.000 --&gt; 00:02.000\n"
+    assert text == f"WEBVTT\n\nNOTE chapters\n\n{cue}"
 
 
 def test_memory_stays_within_its_budget_and_the_tree_stays_whole(load, processor):
