@@ -9,6 +9,8 @@ import random
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -32,7 +34,7 @@ from videoscaffold.processing.questions import Question
 SAMPLE = str(Path(__file__).parents[1] / "examples" / "sample.mp4")
 DESCRIBE = "Describe this video."
 TOKENS = 64
-QUESTIONS = 3  # about each video; stock's time does not depend on them, so it gets one
+QUESTIONS = 2  # about each video; stock's time does not depend on them, so it gets one
 TRAINED_MODEL, TRAINED_ROWS = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", 8
 
 Asked = tuple[str, Any]  # a question and its options
@@ -70,13 +72,24 @@ def first_token(qa: Any, video: str, asked: Asked) -> float:
     return timed(qa, video, *asked, max_new_tokens=1)[1]
 
 
-def time_first_tokens(qa: Any, stock: Stock, videos: dict[str, list[Asked]], count: int) -> Row:
-    ours, theirs = [], []
+@contextmanager
+def pictures_only(qa: Any) -> Iterator[None]:
+    """As stock is: it neither hears nor reads the screen."""
+    qa.model.config.audio = qa.model.config.screen_text = False
+    yield
+    qa.model.config.audio = qa.model.config.screen_text = True
+
+
+def time_first_tokens(qa: Any, stock: Stock, videos: dict[str, list[Asked]], count: int) -> tuple[Row, Row]:
+    """With the defaults, and with pictures only."""
+    ours, bare, theirs = [], [], []
     for video in random.Random(0).sample(sorted(videos), min(count, len(videos))):
         asked = random.Random(Path(video).name).sample(videos[video], min(QUESTIONS, len(videos[video])))
         ours.append(mean(first_token(qa, video, each) for each in asked))
+        with pictures_only(qa):
+            bare.append(mean(first_token(qa, video, each) for each in asked))
         theirs.append(timed(stock.first_token, video, Question.parse(*asked[0]).prompt)[1])
-    return row(mean(ours), mean(theirs))
+    return row(mean(ours), mean(theirs)), row(mean(bare), mean(theirs))
 
 
 def questions_of(suite: Path) -> dict[str, list[Asked]]:
@@ -113,7 +126,6 @@ def time_tokens(qa: Any, stock: Stock, video: str, gguf: str | None) -> dict[str
 
 def time_commands(video: str, asked: list[Asked], released: str | None) -> dict[str, Row]:
     first, second = (("ask", video, text, *(("--options", *options) if options else ())) for text, options in asked)
-    in_new_cache(first)  # so that the weights are converted, and in the system's file cache
     cold, same, other = in_new_cache(first, first, second)
     theirs: Any = in_new_cache(first, first, second, PYTHONPATH=released) if released else [(None, None)] * 3
     return {
@@ -145,17 +157,18 @@ def main() -> None:
         video["video"]: [(q["question"], q.get("options")) for q in video["questions"] if q["kind"] != "moment"]
         for video in read_listing(args.listing)
     }
-    short, montage, hour = (questions_of(args.folder / f"{name}.jsonl") for name in ("short", "montage", "hour"))
+    short, hour = (questions_of(args.folder / f"{name}.jsonl") for name in ("short", "hour"))
     video, clip, long = (next(iter(videos)) for videos in (real, short, hour))
     qa = load_pipeline(None)
     stock = Stock(DEFAULT_BACKBONE, best_dtype(qa.device), qa.device)
     qa(SAMPLE, "Which animal is shown?", ["a cat", "a dog"])
     stock.first_token(SAMPLE, DESCRIBE, num_frames=2)
 
+    default, bare = time_first_tokens(qa, stock, real, args.videos)
     rows = {
-        "first token, real footage, s; stock": time_first_tokens(qa, stock, real, args.videos),
-        "first token, 8 s clip, s; stock": time_first_tokens(qa, stock, short, 2),
-        "first token, montage, s; stock": time_first_tokens(qa, stock, montage, 1),
+        "first token, real footage, s; stock": default,
+        "the same, pictures only": bare,
+        "first token, 8 s clip, s; stock": time_first_tokens(qa, stock, short, 1)[0],
         "reading a frame, s; stock": time_frame(qa, stock, video),
         **time_tokens(qa, stock, clip, args.gguf),
         "watching the hour, s; a bare decode": row(timed(qa.watch, long)[1], timed(bare_decode, long)[1]),

@@ -82,7 +82,7 @@ class SpokenTrack(Track):
         texts = [" ".join(lines[index].text for index in run) for run in runs]
         scores, gains = relevance(search, texts)
         scores[len(lines) :] -= PAIR_HANDICAP
-        read, cited = bars(search, is_talk := _is_talk(lines, search), SPEECH_CUE)
+        read, cited, lead = bars(search, is_talk := _is_talk(lines, search), SPEECH_CUE)
         clues, around, taken = list[Clue](), list[Clue](), set[int]()
         for best in (scores + gains).argsort(descending=True, stable=True).tolist():
             run, score = runs[best], float(scores[best] + gains[best])
@@ -93,7 +93,9 @@ class SpokenTrack(Track):
                 start, end = lines[run[0]].start_seconds, lines[run[-1]].end_seconds
                 is_cited = search.is_exact or (not clues and score >= cited)
                 frame = search.frame_during(start, end) if is_cited else None
-                clues.append(Clue(start, end, self.source, ON_PICTURE_SCALE * score, frame, texts[best], not is_cited))
+                clues.append(
+                    Clue(start, end, self.source, ON_PICTURE_SCALE * (score + lead), frame, texts[best], not is_cited)
+                )
                 around += asides(lines[max(0, run[0] - 1) : run[-1] + 2], [start, end], self.source)
         return (
             clues

@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ OPTION_WEIGHT = 0.3  # of holding all of one option
 ON_PICTURE_SCALE = 0.18  # so that words which are as sure as a picture get its score
 CITED_SCORE = 0.5  # from here on, words are about the question as a rule
 WORDY_SCORE = 0.3  # enough in a video that is mostly talk or text
+CUE_LEAD = 0.25
 RELATED_SCORE = 0.2  # and below this, they are not worth reading
 
 
@@ -53,12 +55,20 @@ def relevance(search: Search, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
     return meaning + EXACT_WEIGHT * held[:, 0], gain
 
 
-def bars(search: Search, is_wordy: bool, cue: str) -> tuple[float, float]:
-    """The scores from which a track's words are read, and cited. A question with its `cue` gets the best there are."""
+class Bars(NamedTuple):
+    """The scores from which a track's words are read, and cited; and what they gain over other tracks'."""
+
+    read: float
+    cited: float
+    lead: float = 0.0
+
+
+def bars(search: Search, is_wordy: bool, cue: str) -> Bars:
+    """A question with the track's `cue` gets the best that there are."""
     if re.search(cue, search.question.stem.lower()):
-        return (RELATED_SCORE, RELATED_SCORE) if search.is_exact else (-math.inf, -math.inf)
+        return Bars(*[RELATED_SCORE if search.is_exact else -math.inf] * 2, CUE_LEAD)
     cited = WORDY_SCORE if is_wordy else CITED_SCORE
-    return cited if search.is_exact else RELATED_SCORE, cited
+    return Bars(cited if search.is_exact else RELATED_SCORE, cited)
 
 
 def typical(search: Search, texts: Sequence[str]) -> int:

@@ -6,10 +6,18 @@ from videoscaffold.processing.hints import Hint
 
 from ..batching import evenly
 from ..memory.matching import CLEAR_SCORE, Search
+from ..memory.track import Clue
 from .evidence import Evidence
 
 NO_PICTURE = "This recording has sound only, so nothing can be seen."
+CONTEXT_SECONDS = 60  # around the best words, others may be part of the answer
+RIVAL_SHARE = 0.9  # of their score, which words or frames from further away must have
 SUMMARY_CHARACTERS = 100  # with fewer words than this, a summary comes from the pictures
+
+
+def _rivals(clue: Clue, best: Clue) -> bool:
+    is_near = max(clue.start_seconds - best.end_seconds, best.start_seconds - clue.end_seconds) <= CONTEXT_SECONDS
+    return is_near or clue.score >= RIVAL_SHARE * best.score
 
 
 def with_words(evidence: Evidence, search: Search, hint: Hint) -> Evidence:
@@ -31,6 +39,8 @@ def with_words(evidence: Evidence, search: Search, hint: Hint) -> Evidence:
     clues = [*cited, *shown]
     if cited and evidence.basis == "pointed":
         clues.sort(key=lambda clue: -clue.score)
+    if cited and clues[0] is cited[0]:  # a small model is led astray by whatever else it is given
+        clues, asides = ([clue for clue in some if _rivals(clue, cited[0])] for some in (clues, asides))
     seconds = [clue.frame_seconds for clue in clues if clue.frame_seconds is not None]
     near = [clue for track in tracks for clue in track.beside(search, seconds)]
     return replace(evidence, clues=[*clues, *asides, *near])

@@ -87,7 +87,7 @@ class ScreenTrack(Track):
         by_page = torch.stack([own.max() for own in by_row]).lerp(wholes, WHOLE_SHARE).tolist()
 
         shown_seconds = sum(page[1] - page[0] for page in pages if len(page.pieces) >= WORDY_PIECES)
-        read, cited = bars(search, shown_seconds > (search.view[2] - search.view[1]) / 2, SCREEN_CUE)
+        read, cited, lead = bars(search, shown_seconds > (search.view[2] - search.view[1]) / 2, SCREEN_CUE)
         clues, quoted = list[Clue](), set[str]()
         for index in sorted(range(len(pages)), key=lambda i: (-round(by_page[i], 3), pages[i][0] - pages[i][1])):
             score, best = by_page[index], rows[index][int(by_row[index].argmax())].strip()
@@ -100,7 +100,7 @@ class ScreenTrack(Track):
                 came = max(piece.seconds for piece in pages[index].pieces)
                 frame = search.frame_during(came, pages[index].end_seconds) if is_cited else None
                 span = _while_shown(pages, index, best)
-                clues.append(Clue(*span, self.source, ON_PICTURE_SCALE * score, frame, text, not is_cited))
+                clues.append(Clue(*span, self.source, ON_PICTURE_SCALE * (score + lead), frame, text, not is_cited))
         return clues
 
     def beside(self, search: Search, seconds: Sequence[float]) -> list[Clue]:
