@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+PYTHON = os.environ.get("BENCHMARK_PYTHON", sys.executable)  # that of a plain install, which imports less
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -22,7 +24,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platfor
 
 
 def python(*words: str, **variables: str) -> Cost:
-    start, command = time.perf_counter(), [sys.executable, "-c", STARTER, sys.executable, *words]
+    start, command = time.perf_counter(), [sys.executable, "-c", STARTER, PYTHON, *words]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
