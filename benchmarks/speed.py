@@ -126,13 +126,15 @@ def time_tokens(qa: Any, stock: Stock, video: str, gguf: str | None) -> dict[str
 
 def time_commands(video: str, asked: list[Asked], released: str | None) -> dict[str, Row]:
     first, second = (("ask", video, text, *(("--options", *options) if options else ())) for text, options in asked)
-    cold, same, other = in_new_cache(first, first, second)
+    (cold, same, other), (deaf,) = in_new_cache(first, first, second), in_new_cache((*first, "--no-audio"))
     theirs: Any = in_new_cache(first, first, second, PYTHONPATH=released) if released else [(None, None)] * 3
     return {
         "the ask command, s; 0.1.0": row(cold.seconds, theirs[0][0]),
+        "the same with --no-audio": row(deaf.seconds, theirs[0][0]),
         "the same from its cache, s; 0.1.0": row(same.seconds, theirs[1][0]),
         "another question from its cache, s; 0.1.0": row(other.seconds, theirs[2][0]),
         "peak memory of ask, GB; 0.1.0": row(cold.gigabytes, theirs[0][1]),
+        "the same with --no-audio, GB": row(deaf.gigabytes, theirs[0][1]),
     }
 
 

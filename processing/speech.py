@@ -1,5 +1,6 @@
 """Turns sound into timed sentences: Whisper on CTranslate2, behind Silero's voice activity detection."""
 
+import copy
 import os
 import re
 import tempfile
@@ -25,6 +26,9 @@ LIVE_STEP_SECONDS, LIVE_WINDOW_SECONDS = 2, 10  # how often a live source's spee
 VOICE = {"min_speech_duration_ms": 250, "min_silence_duration_ms": 300, "speech_pad_ms": 200}
 MAX_DRIFT_SECONDS = 0.25  # beyond it, sound is missing or its clock has jumped
 SENTENCE_PAUSE_SECONDS, MAX_SENTENCE_SECONDS = 1.5, 12  # where Whisper writes no full stop
+TOKENS_PER_SECOND, MAX_TOKENS = 20, 440  # beyond these Whisper is in a loop, or out of room
+KEPT_PAUSE = SAMPLE_RATE  # samples; Whisper needs a pause to end a sentence, and invents words in a long one
+LAST_SECONDS = 0.6  # of a window hold no word, only the voice detector's margin
 MIN_WORD_CHANCE = 0.35  # on average; music that passes for a voice gives less
 
 _LOADING = threading.Lock()
@@ -79,6 +83,11 @@ def _whisper(name: str, threads: int, _process: int, **options: Any) -> Any:
     return WhisperModel(str(_converted(name, **options)), "cpu", compute_type="int8", cpu_threads=threads)
 
 
+def unload() -> None:
+    """Frees the speech models, for a program that will hear nothing more."""
+    _whisper.cache_clear()
+
+
 def _voiced(samples: np.ndarray) -> list[tuple[int, int]]:
     onnx_runtime()
     from faster_whisper.vad import VadOptions, get_speech_timestamps
@@ -104,7 +113,6 @@ class Transcriber:
 
     def __init__(self, model: str, threads: int, is_live: bool = False, **download_options: Any) -> None:
         self.model, self.threads, self.options, self.is_live = model, threads, download_options, is_live
-        self.language = ""
         self._waiting: list[np.ndarray] = []
         self._start_seconds, self._length, self._checked = 0.0, 0, 0
 
@@ -138,24 +146,46 @@ class Transcriber:
         return list(self._transcribed(samples, spans, start)) if spans else []
 
     def _transcribed(self, samples: np.ndarray, spans: list[tuple[int, int]], seconds: float) -> Iterator[Sentence]:
-        with _LOADING:
-            whisper = _whisper(self.model, self.threads, os.getpid(), **self.options)
-        first, last = spans[0][0], spans[-1][1]
-        # Each window's language is detected anew in any case; naming one only spares a pass of the encoder.
-        settings = {"language": self.language or None, "multilingual": whisper.model.is_multilingual}
-        segments, found = whisper.transcribe(
-            samples[first:last], beam_size=1, temperature=(0, 0.4), best_of=1, word_timestamps=True, **settings
-        )
-        voiced, origin = (np.array(spans) - first) / SAMPLE_RATE, seconds + first / SAMPLE_RATE
-        language, self.language = "" if self.language else found.language, found.language
-        for words in _sentences([word for segment in segments for word in segment.words]):
-            during = voiced[(voiced[:, 0] < words[-1].end) & (voiced[:, 1] > words[0].start)]
+        voiced = np.array(spans) / SAMPLE_RATE
+        limits = [*(start for start, _ in spans[1:]), spans[-1][1]]
+        parts = [samples[a : min(b + KEPT_PAUSE, limit)] for (a, b), limit in zip(spans, limits, strict=True)]
+        starts = np.cumsum([0, *map(len, parts[:-1])]) / SAMPLE_RATE  # of each span, once long pauses are cut out
+        heard, language = self._words(np.concatenate(parts))
+        for word in heard:
+            index = max(0, int(np.searchsorted(starts, word.end)) - 1)  # a word may start in the pause before it
+            times = np.clip(np.array([word.start, word.end]) + voiced[index, 0] - starts[index], *voiced[index])
+            word.start, word.end = (max(0.0, round(seconds + time, 3)) for time in times.tolist())
+        for words in _sentences(heard):
             text = "".join(word.word for word in words).lstrip()
-            if len(during) and re.search(r"\w", text) and np.mean([w.probability for w in words]) >= MIN_WORD_CHANCE:
+            if re.search(r"\w", text) and np.mean([word.probability for word in words]) >= MIN_WORD_CHANCE:
                 lengths = np.cumsum([len(word.word) for word in words])
-                lengths, times = lengths - lengths[-1] + len(text), [round(origin + float(w.end), 3) for w in words]
-                ends = list(zip(lengths.tolist(), times, strict=True))
-                start = origin + float(
-                    max(words[0].start, during[0, 0])
-                )  # Whisper starts a word in the pause before it
-                yield Sentence(max(0.0, round(start, 3)), times[-1], text, ends, language)
+                word_ends = zip((lengths - lengths[-1] + len(text)).tolist(), (word.end for word in words), strict=True)
+                yield Sentence(words[0].start, words[-1].end, text, list(word_ends), language)
+
+    def _words(self, samples: np.ndarray) -> tuple[list[Any], str]:
+        """Of one window, with its language."""
+        with _LOADING:
+            shared = _whisper(self.model, self.threads, os.getpid(), **self.options)
+        whisper, languages = copy.copy(shared), ["en"]
+
+        def generate(encoded: Any, prompt: Any, tokenizer: Any, options: Any) -> Any:
+            languages.append(tokenizer.language_code)  # it is detected for each window, but not reported
+            return shared.generate_with_fallback(encoded, prompt, tokenizer, options)
+
+        whisper.generate_with_fallback = generate
+        segments, _ = whisper.transcribe(
+            samples,
+            language="en",
+            multilingual=shared.model.is_multilingual,
+            beam_size=1,
+            best_of=1,
+            temperature=(0, 0.4),
+            word_timestamps=True,
+            max_new_tokens=min(MAX_TOKENS, round(TOKENS_PER_SECOND * (1 + len(samples) / SAMPLE_RATE))),
+        )
+        words: list[Any] = []
+        for segment in segments:
+            words += segment.words
+            if segment.end > len(samples) / SAMPLE_RATE - LAST_SECONDS:  # the rest would cost a whole pass
+                break
+        return words, languages[-1]

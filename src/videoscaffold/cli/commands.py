@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from videoscaffold.processing import Video
+from videoscaffold.processing import Video, speech
 from videoscaffold.processing.media.live import is_endless
 from videoscaffold.processing.media.network import TIMEOUT_SECONDS
 from videoscaffold.processing.media.subtitles import read_subtitles
@@ -46,6 +46,8 @@ def _opened(args: Namespace) -> Iterator[Stream]:
         stream = cache.watch(qa, path)
     else:
         stream = qa.watch(source, progress=True)
+    if not stream.memory.pictures.is_live:
+        speech.unload()
     try:
         with stream:
             if args.subtitles:
