@@ -180,6 +180,7 @@ class Transcriber:
             beam_size=1,
             best_of=1,
             temperature=(0, 0.4),
+            condition_on_previous_text=False,
             word_timestamps=True,
             max_new_tokens=min(MAX_TOKENS, round(TOKENS_PER_SECOND * (1 + len(samples) / SAMPLE_RATE))),
         )

@@ -66,7 +66,8 @@ class Bars(NamedTuple):
 def bars(search: Search, is_wordy: bool, cue: str) -> Bars:
     """A question with the track's `cue` gets the best that there are."""
     if re.search(cue, search.question.stem.lower()):
-        return Bars(*[RELATED_SCORE if search.is_exact else -math.inf] * 2, CUE_LEAD)
+        least = RELATED_SCORE if search.is_exact else -math.inf
+        return Bars(least, least, CUE_LEAD)
     cited = WORDY_SCORE if is_wordy else CITED_SCORE
     return Bars(cited if search.is_exact else RELATED_SCORE, cited)
 
