@@ -36,9 +36,9 @@ def _tokenizer(**options: Any) -> SentencePieceProcessor:
 
 class SentenceEncoder:
     def __init__(self, depth: int | None = None, **options: Any) -> None:
+        self.tokenizer = _tokenizer(**options)  # first, since it says plainly if the files are out of reach
         config = AutoConfig.from_pretrained(SENTENCE_ENCODER, **options)
         config.num_hidden_layers, self.width = depth or config.num_hidden_layers, config.hidden_size
-        self.tokenizer = _tokenizer(**options)
         self.model = _Bare.from_pretrained(SENTENCE_ENCODER, config=config, add_pooling_layer=False, **options)
         self._known: OrderedDict[str, Tensor] = OrderedDict()
         self._lock = threading.Lock()

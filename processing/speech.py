@@ -51,9 +51,9 @@ def _converted(name: str, **options: Any) -> Path:
     """The checkpoint in CTranslate2's format, which is made once."""
     from ctranslate2.converters import TransformersConverter
 
+    origin = Path(str(cached_file(name, CONFIG_NAME, **options))).parent
     if (kind := AutoConfig.from_pretrained(name, **options).model_type) != "whisper":
         raise ValueError(f"speech_model must be a Whisper checkpoint, but {name} is {kind!r}.")
-    origin = Path(str(cached_file(name, CONFIG_NAME, **options))).parent
     folder = Path(constants.HF_HOME).expanduser() / "videoscaffold" / f"speech-{digest([origin, stamp(name)])}"
     if folder.is_dir():
         return folder

@@ -1,5 +1,6 @@
 """Searches a memory for a question as it stands, without what its wording hints at."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -62,7 +63,11 @@ class Searcher:
         def embed(batches: list[Sequence[str]]) -> list[Tensor]:
             return list(map(sentence_encoder(**self.reader.processor.download_options).embed, batches))
 
-        return through(self.memory.pictures.archive, "meanings", {digest(texts): texts}, embed)[0]
+        try:
+            return through(self.memory.pictures.archive, "meanings", {digest(texts): texts}, embed)[0]
+        except OSError as error:
+            warnings.warn(f"The sentence encoder cannot be loaded, so words must match exactly: {error}", stacklevel=1)
+            return torch.zeros(len(texts), 1)
 
     def search(self, question: Question, window: Window | None) -> Search:
         moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin
