@@ -12,7 +12,7 @@ from videoscaffold.processing.media.subtitles import Line
 
 from ..events.timed import OBJECT_BYTES
 from .matching import Search
-from .track import Clue, Track
+from .track import Clue, Track, newest_within
 from .words import ON_PICTURE_SCALE, bars, relevance, typical
 
 if TYPE_CHECKING:
@@ -57,10 +57,7 @@ class SpokenTrack(Track):
         self.forget(limit_bytes)
 
     def forget(self, limit_bytes: float) -> None:
-        oldest = 0
-        while self.size_bytes > limit_bytes and oldest < len(self.lines):
-            self.size_bytes, oldest = self.size_bytes - size_of([self.lines[oldest]]), oldest + 1
-        self.lines = self.lines[oldest:]
+        self.lines, self.size_bytes = newest_within(self.lines, self.size_bytes, limit_bytes, size_of)
 
     @abstractmethod
     def known_by(self, seconds: float) -> Sequence[Line]:

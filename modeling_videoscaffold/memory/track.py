@@ -1,7 +1,7 @@
 """What every track of the memory can do. A new kind of track is one new file in `tracks/`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -29,6 +29,16 @@ class Clue(NamedTuple):
     frame_seconds: float | None = None
     text: str | None = None
     is_aside: bool = False
+
+
+def newest_within(
+    items: Sequence[Any], size_bytes: int, limit_bytes: float, size_of: Callable[[Sequence[Any]], int]
+) -> tuple[Sequence[Any], int]:
+    """What is left, and its size, once the oldest items have gone from a track of `size_bytes` until it fits."""
+    oldest = 0
+    while size_bytes > limit_bytes and oldest < len(items):
+        size_bytes, oldest = size_bytes - size_of([items[oldest]]), oldest + 1
+    return items[oldest:], size_bytes
 
 
 class Track(ABC):

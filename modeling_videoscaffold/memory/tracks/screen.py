@@ -12,7 +12,7 @@ from videoscaffold.processing.screen.pages import Page, Piece
 from ...batching import evenly
 from ...events.timed import OBJECT_BYTES
 from ..matching import Search
-from ..track import Clue, Packed, Track
+from ..track import Clue, Packed, Track, newest_within
 from ..words import ON_PICTURE_SCALE, bars, relevance
 
 if TYPE_CHECKING:
@@ -64,10 +64,7 @@ class ScreenTrack(Track):
         self.forget(limit_bytes)
 
     def forget(self, limit_bytes: float) -> None:
-        oldest = 0
-        while self.size_bytes > limit_bytes and oldest < len(self.pages):
-            self.size_bytes, oldest = self.size_bytes - _size_of([self.pages[oldest]]), oldest + 1
-        self.pages = self.pages[oldest:]
+        self.pages, self.size_bytes = newest_within(self.pages, self.size_bytes, limit_bytes, _size_of)
 
     def _between(self, start: float, end: float) -> list[Page]:
         pages = (page for page in self.pages if page.end_seconds > start and page.start_seconds < end)
