@@ -27,6 +27,7 @@ from . import english
 from .downloads import SENTENCE_ENCODER
 from .questions import SENTENCE_END, Question
 from .sentences import Offsets, SentenceEncoder
+from .threads import torch_threads
 from .times import CLOCK, Window, to_seconds
 
 # when: asks for a time in the video. happens: for that, or for a time that the video tells of.
@@ -194,7 +195,8 @@ def _window_in(text: str) -> Window | None:
 
 def hint_for(question: Question, **download_options: Any) -> Hint:
     text, everything = " ".join(_asking_part(question.stem).split()), " ".join(question.stem.lower().split())
-    with _FITTING, torch.autocast("cpu", enabled=False):
+    # Its steps are tiny. Beside a busy program, threads that wait for each other make them a hundred times slower.
+    with _FITTING, torch.autocast("cpu", enabled=False), torch_threads(1):
         if not (listener := _listener(**download_options)):
             return Hint(subject=text, window=english.window_in(everything), is_sure=False)
         ((features, offsets),) = listener.encode([text])

@@ -16,10 +16,10 @@ from videoscaffold.caching import Cache
 from videoscaffold.identity import digest
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.stock import TOKEN_INPUTS, Inputs
+from videoscaffold.processing.threads import torch_threads
 
 from ..memory.archive import Archive, through
 from ..runtime.int8 import has_int8_layers, in_int8
-from ..runtime.threads import torch_threads
 
 
 class _Features(BaseModelOutputWithPooling):

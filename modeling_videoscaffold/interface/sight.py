@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from videoscaffold.processing import VideoScaffoldProcessor
+from videoscaffold.processing.threads import allowed_threads, torch_threads
 
 from ..backbone.wrapper import Wrapper
 from ..batching import evenly
@@ -22,7 +23,6 @@ from ..memory.archive import through
 from ..memory.tracks.pictures import PictureTrack, Summary
 from ..memory.watching import FEATURE_SHARE
 from ..retrieval.evidence import Evidence
-from ..runtime.threads import allowed_threads, torch_threads
 from .bridge import Interface
 from .qformer import QFormerState
 

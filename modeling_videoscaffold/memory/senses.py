@@ -12,10 +12,10 @@ from videoscaffold.processing.hearing import Ears, Said
 from videoscaffold.processing.screen.pages import Page
 from videoscaffold.processing.screen.reading import ScreenReader
 from videoscaffold.processing.speech import Transcriber
+from videoscaffold.processing.threads import allowed_threads
 
 from ..batching import batched
 from ..configuration import VideoScaffoldConfig
-from ..runtime.threads import allowed_threads
 from .watching import CHUNK_FRAMES, Glance, glance
 
 Items = Sequence[Any]  # of one type, for `VideoMemory.add`

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from videoscaffold.processing.threads import torch_threads
+
 from ..batching import batched
 from ..configuration import VideoScaffoldConfig
 from ..events.consolidation import EventConsolidator
@@ -19,7 +21,6 @@ from ..events.keyframes import Look
 from ..events.pixels import compress, decompress, from_pixels, open_jpeg, resize, shrink
 from ..events.segmentation import EventSegmenter, last_received
 from ..events.timed import Event, Moment, Timed, index_at, starting_in
-from ..runtime.threads import torch_threads
 from .archive import through
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache, DynamicLayer, PreTrainedModel
 
+from videoscaffold.processing.threads import allowed_threads, torch_threads
+
 from .sessions import LayerKind, Session, session_for
-from .threads import allowed_threads, torch_threads
 
 MIN_WEIGHTS = 2**22  # fewer gain nothing
 PROMPT_CHUNK = 256  # tokens that are read at once; their attention scores are all held

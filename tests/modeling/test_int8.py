@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, SiglipVisi
 from videoscaffold.caching import Cache
 from videoscaffold.modeling_videoscaffold.runtime import int8, sessions
 from videoscaffold.modeling_videoscaffold.runtime.int8 import has_int8_layers, in_int8
-from videoscaffold.modeling_videoscaffold.runtime.threads import allowed_threads, torch_threads
+from videoscaffold.processing.threads import allowed_threads, torch_threads
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 LANGUAGE = {**SIZES, "num_key_value_heads": 2, "vocab_size": 100, "head_dim": 16, "initializer_range": 0.1}
