@@ -15,6 +15,8 @@ OUTER_SPAN = (
 )
 SHIFT = rf"\b({LENGTH}) (?:(later|after(?: that|wards?)?)|earlier|before(?: that)?)\W*$"
 PRONOUNS = r"(?i)\b(?:it|its|he|him|his|she|her|they|them|their|that|this|those|these|one)\b"
+WORD = r"[\u3040-\u9fff]|[\w-]+|\S"  # Chinese and Japanese have no spaces, so each character counts as one
+ARTICLE = r"(?i)(?<![\w-])(?:the|an?|his|her|their|its|my|our|your|this|that|these|those|any|s)(?![\w-])|[,.?'\u2019]"
 MINUTES = r"\bmin|分|мин|분"  # and the same in the other languages of the examples
 NO_TIME = r"\bthe \d{1,3}0s\b|\b\d{1,6}m\b"  # decades and metres
 TOLD_TIME = (
@@ -25,6 +27,10 @@ TOLD_TIME = (
 WRITTEN_TIME = "a sign or a page with a time or a date written on it"
 SPEECH_CUE = r"\b(?:says?|said|saying|mention\w*|talk(?:s|ed|ing)? about|explain\w*|narrat\w+|speaker|spoken|heard)\b"
 SCREEN_CUE = r"\b(?:written|printed|typed|slide|title|heading|caption|listed|label\w*)\b"
+DENIAL = (
+    r"(?:\bnot|n't|\bnever|\bcannot) (?:\w+ )?(?:see|seen|find|hear|show|shown|visible|appear|mention\w*|say|present)\b"
+    r"|\bthere (?:is|are|was|were) no\b|^no \w+(?: \w+)? (?:is|are|was|were|appears?)\b|\bnothing can be seen\b"
+)
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"
 INSTRUCTING = r"^(?:please )?(?:describe|summari[sz]e|list|write|explain|cover|give|tell|is|are|does|do)\b"
 HEADINGS = r"^question ?:|\b(?:options|choices) ?:$"
