@@ -115,6 +115,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Segmentation
     num_levels: int = 3
     boundary_thresholds: list[float | int] | tuple[float | int, ...] = THRESHOLDS
+    surprise_factor: float | int = 1.2
     history_length: int = 4
     glimpse_size: int = 64
     glimpse_layers: int = 2
@@ -131,6 +132,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Memory
     memory_budget_mb: float | int = 256
     picture_pixels: int = 512 * 896
+    motion: bool = True
 
     # Words
     audio: bool = True
@@ -186,8 +188,9 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {', '.join(allowed)}, got {getattr(self, name)!r}.")
-        if self.bank_size < 0:
-            raise ValueError(f"bank_size must be 0 or more, got {self.bank_size}.")
+        for name in ("bank_size", "surprise_factor"):
+            if getattr(self, name) < 0:
+                raise ValueError(f"{name} must be 0 or more, got {getattr(self, name)}.")
         if not self.consolidate and not self.shows_frames:
             raise ValueError(f"interface={self.interface!r} reads events, so it needs consolidate=True.")
         if self.interface == "connector" and getattr(self.vlm_config, "model_type", None) == COMPONENTS:

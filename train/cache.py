@@ -1,11 +1,13 @@
 """Keeps on disk what does not change in training: decoded frames, and the outputs of frozen parts."""
 
+import base64
 import hashlib
 import json
 import os
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +25,7 @@ from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, G
 from videoscaffold.modeling_videoscaffold.reader import REMARKS
 from videoscaffold.processing import Video, VideoScaffoldProcessor
 from videoscaffold.processing.media.sound import sidecars
+from videoscaffold.processing.motion.passages import Passage, Step
 
 KEYED_SETTINGS = (
     "glimpse_size",
@@ -34,6 +37,9 @@ KEYED_SETTINGS = (
     "audio",
     "speech_model",
     "screen_text",
+    "motion",
+    "consolidate",
+    "interface",
     "memory_budget_mb",
     "recall",
     "qformer_input",
@@ -56,13 +62,17 @@ class CachedVideo:
 
     def replay(self, watcher: Watcher) -> VideoMemory:
         stored, memory = load(self.frames), VideoMemory()
-        memory.pictures.archive = self.archive
+        memory.archive_in(self.archive)
         pictures = (picture.numpy().tobytes() for picture in stored["pictures"].split(stored["lengths"].tolist()))
-        glances = map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures, stored["slides"].tolist())
-        for source, data in json.loads(stored["words"].numpy().tobytes()).items():
+        glances = map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures, *stored["flags"].T.tolist())
+        words, passages = json.loads(stored["others"].numpy().tobytes())
+        for source, data in words.items():
             memory.tracks[source].unpack(data, {})
         for chunk in batched(glances, CHUNK_FRAMES):
             memory.add(watcher, chunk)
+        for start, end, seconds, steps, jpeg in passages:
+            path = [Step(time, tuple(box), area) for time, box, area in steps]
+            memory.add(watcher, [Passage(start, end, seconds, path, base64.b64decode(jpeg))])
         memory.finish(stored["end_seconds"].item(), self.file)
         return memory
 
@@ -113,19 +123,20 @@ class VideoCache:
         return CachedVideo(frames, Archive(self.cache, name, self.uncached_kinds), file)
 
     def _decode(self, video: Video) -> bytes:
-        glances, words = list[Glance](), VideoMemory()
+        glances, passages, words = list[Glance](), list[Any](), VideoMemory()
         for items in filter(None, Senses(self.config, **self.download_options).of_whole(video)):
             glances += [item for item in items if isinstance(item, Glance)]
+            passages += [[*p[:-1], base64.b64encode(p.picture).decode()] for p in items if isinstance(p, Passage)]
             for track in words.worded:
                 if isinstance(items[0], track.takes):
                     track.add(None, items, track.share * self.config.memory_budget_bytes)  # type: ignore[arg-type]
         end_seconds = max(video.end_seconds, words.last_word_seconds(video.expected_seconds or 0))
-        packed = json.dumps({track.source: track.pack()[0] for track in words.worded})
+        packed = json.dumps([{track.source: track.pack()[0] for track in words.worded}, passages])
         tensors = {
             "seconds": torch.tensor([item.seconds for item in glances], dtype=torch.float64),
             "end_seconds": torch.tensor(end_seconds, dtype=torch.float64),
-            "slides": torch.tensor([item.is_new_slide for item in glances]),
-            "words": torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8),
+            "flags": torch.tensor([[item.is_new_slide, item.is_turn] for item in glances]),
+            "others": torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8),
             "thumbnails": torch.stack([item.thumbnail for item in glances]),
             "lengths": torch.tensor([len(item.picture) for item in glances]),
             "pictures": torch.from_numpy(np.frombuffer(bytearray().join(item.picture for item in glances), np.uint8)),

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 from torch import Tensor
 
+from videoscaffold.processing.motion.passages import Step
+
 from .keyframes import Look
 
 OBJECT_BYTES = 1000  # what Python and torch spend on a small object and its tensor
@@ -44,6 +46,18 @@ class Moment(Timed):
     @property
     def size_bytes(self) -> int:
         return len(self.picture) + self.look.whole.nbytes + self.look.regions.nbytes + 2 * OBJECT_BYTES
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Crop(Moment):
+    """The best view of one thing that moved, with the span for which it was in view and some steps of its way."""
+
+    span: tuple[float, float]
+    path: Sequence[Step]
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.picture) + self.look.whole.nbytes + (2 + len(self.path) // 3) * OBJECT_BYTES
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from videoscaffold.processing.motion.passages import bulk
 from videoscaffold.processing.questions import Question
 
 from ..batching import batched
-from ..events.timed import Event, Moment, index_at, starting_in
+from ..events.timed import Crop, Event, Moment, index_at, starting_in
 from .track import Clue
 
-PICTURE = "picture"
+PICTURE, CROP = "picture", "crop"
 EVENT_WEIGHT = 0.25  # the share of a moment's score that comes from its event's summary, which steadies it
 REGION_HANDICAP = 0.015  # the best of five regions scores this much higher by chance
 POSSIBLE_SCORE = 0.04  # an unrelated picture scores less, as a rule
@@ -24,6 +25,7 @@ SCORE_BATCH = 256  # moments whose regions are in float32 at once
 SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from an ordinary one to its peak
 RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
 SAME_PICTURE = 0.93  # a cosine above which a second frame shows nothing new
+PROMINENCE = 0.015  # what a thing gains for being e times as large, or in view for e times as long
 CANDIDATES = 16  # matches among which unlike ones are sought
 
 
@@ -78,6 +80,7 @@ class Search:
         margin: How far a score must exceed the ordinary ones to stand out.
         understand: Gives a row for each text, in the space of meanings.
         now_seconds: No word from after this time may be seen.
+        crops: The things that moved in the stretch, in the order of their coming.
         is_exact: Only what fits the text well is wanted, and all of that.
     """
 
@@ -89,6 +92,7 @@ class Search:
     margin: float
     understand: Callable[[Sequence[str]], Tensor]
     now_seconds: float
+    crops: Sequence[Crop] = ()
     is_exact: bool = False
 
     @property
@@ -118,6 +122,24 @@ class Search:
             [(torch.stack([m.look.regions for m in batch]).float() @ queries).amax(1) for batch in batches]
         )
         return torch.maximum(wholes.lerp(summaries[owners], EVENT_WEIGHT), regions - REGION_HANDICAP)
+
+    def crop_scores(self, texts: Sequence[str]) -> Tensor:
+        """(crops, rows)"""
+        return (
+            torch.cat([crop.embedding for crop in self.crops]) @ self.embed(texts).T
+            if self.crops
+            else torch.empty(0, 1)
+        )
+
+    @cached_property
+    def prominence(self) -> Tensor:
+        """To add to crops' scores, at most zero. People ask about what is large and stays, and a blur fits any text."""
+        sizes = [bulk(crop.path) for crop in self.crops]
+        return PROMINENCE * (torch.tensor(sizes) / max(sizes, default=1)).log()
+
+    def crop_clue(self, index: int, score: float = 0.0) -> Clue:
+        (start, end), seconds = self.crops[index].span, self.crops[index].start_seconds
+        return Clue(max(start, self.view.start_seconds), min(end, self.view.end_seconds), CROP, score, seconds)
 
     @cached_property
     def by_query(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""Turns a source into what the tracks take: glances at its frames, pages of its screen, and what is said."""
+"""Turns a source into what the tracks take: glances at its frames, pages of its screen, what moves and what is said."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +9,8 @@ import numpy as np
 
 from videoscaffold.processing import Video
 from videoscaffold.processing.hearing import Ears, Said
+from videoscaffold.processing.motion.following import MotionFollower
+from videoscaffold.processing.motion.passages import Passage
 from videoscaffold.processing.screen.pages import Page
 from videoscaffold.processing.screen.reading import ScreenReader
 from videoscaffold.processing.speech import Transcriber
@@ -31,21 +33,30 @@ class Senses:
     def __init__(self, config: VideoScaffoldConfig, audio: bool | None = None, **download_options: Any) -> None:
         self.config, self.options, self.audio = config, download_options, config.audio if audio is None else audio
         self.screen = ScreenReader(allowed_threads()) if config.screen_text else None
+        self.motion = MotionFollower() if config.motion and config.form == "frames" and config.consolidate else None
 
     def see(self, frames: Iterable[tuple[np.ndarray, float]]) -> Iterator[Items]:
-        pages: list[Page] = []
+        pages, passages = list[Page](), list[Passage]()
 
-        def looked(pixels: np.ndarray, seconds: float) -> Glance:
-            read, is_new_slide = self.screen.see(pixels, seconds) if self.screen else ((), False)
+        def looked(frame: tuple[np.ndarray, float]) -> Glance:
+            read, is_new_slide = self.screen.see(*frame) if self.screen else ((), False)
             pages.extend(read)
-            return glance(self.config, pixels, seconds)._replace(is_new_slide=is_new_slide)
+            is_turn = False
+            if self.motion:
+                was_busy = self.motion.is_busy
+                passages.extend(self.motion.see(*frame, getattr(frame, "before", ())))
+                is_turn = was_busy != self.motion.is_busy
+            return glance(self.config, *frame)._replace(is_new_slide=is_new_slide, is_turn=is_turn)
 
-        for chunk in batched((looked(*frame) for frame in frames), CHUNK_FRAMES):
-            yield from filter(None, (chunk, pages.copy()))
+        for chunk in batched(map(looked, frames), CHUNK_FRAMES):
+            yield from filter(None, (chunk, pages.copy(), passages.copy()))
             pages.clear()
+            passages.clear()
 
-    def last_pages(self, end_seconds: float) -> Items:
-        return self.screen.finish(end_seconds) if self.screen else []
+    def last_seen(self, end_seconds: float) -> Iterator[Items]:
+        """What is still in view when the picture ends."""
+        yield self.screen.finish(end_seconds) if self.screen else []
+        yield self.motion.finish() if self.motion else []
 
     def ears(self, deliver: Callable[[Said], object], live_from: float | None = None) -> Ears | None:
         """For a live source, `live_from` is the stream's time at which its own clock starts."""
@@ -67,10 +78,11 @@ class Senses:
         """Everything of a video that ends, in one pass. Its frames go `through` that first."""
         said: list[Any] = []
         video.ears = ears = self.ears(said.extend)
+        video.is_followed = self.motion is not None
         try:
             with closing(ears) if ears else nullcontext():
                 yield from self.see(through(video))
-                yield self.last_pages(video.end_seconds)
+                yield from self.last_seen(video.end_seconds)
                 if ears:
                     ears.finish()
         finally:

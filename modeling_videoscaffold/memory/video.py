@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, cast
 from videoscaffold.processing import Video
 from videoscaffold.processing.media.subtitles import Line
 
+from .archive import Archive
 from .spoken import size_of
 from .track import TRACKS, Track
+from .tracks.crops import CropTrack
 from .tracks.pictures import PictureTrack
 from .tracks.speech import SpeechTrack
 from .tracks.subtitles import SubtitleTrack
@@ -47,14 +49,21 @@ class VideoMemory:
         return cast(PictureTrack, self.tracks[PictureTrack.source])
 
     @property
+    def crops(self) -> CropTrack:
+        return cast(CropTrack, self.tracks[CropTrack.source])
+
+    @property
     def subtitles(self) -> SubtitleTrack:
         return cast(SubtitleTrack, self.tracks[SubtitleTrack.source])
 
     @property
     def worded(self) -> list[Track]:
-        """The tracks beside the pictures. Subtitles that the user gave overrule what was heard."""
-        unused = (PictureTrack.source, SpeechTrack.source if self.subtitles.given else None)
+        """The tracks beside the pictures and the crops. Subtitles that the user gave overrule what was heard."""
+        unused = (PictureTrack.source, CropTrack.source, SpeechTrack.source if self.subtitles.given else None)
         return [track for source, track in self.tracks.items() if source not in unused]
+
+    def archive_in(self, archive: Archive | None) -> None:
+        self.pictures.archive = self.crops.archive = archive
 
     def add(self, watcher: Watcher, items: Sequence[Any]) -> None:
         """Hands the items to each track that takes their type. The pictures then make room for the others."""

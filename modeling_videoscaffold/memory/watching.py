@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +17,7 @@ from videoscaffold.processing.threads import torch_threads
 from ..batching import batched
 from ..configuration import VideoScaffoldConfig
 from ..events.consolidation import EventConsolidator
+from ..events.elasticity import HISTORY, MIN_MEMBERS, MIN_STEP_SECONDS, TURN_CHANGE, is_swing, stands_out
 from ..events.encoder import EventEncoder
 from ..events.keyframes import Look
 from ..events.pixels import compress, decompress, from_pixels, open_jpeg, resize, shrink
@@ -35,12 +37,17 @@ FIRST_SPAN_SECONDS = 1.0  # how long a frame is taken to last, until the next on
 
 
 class Glance(NamedTuple):
-    """What is kept of a frame on arrival, so that a batch of large frames takes little track."""
+    """What is kept of a frame on arrival, so that a batch of large frames takes little room.
+
+    Attributes:
+        is_turn: Something has begun to move in a calm picture, or the last thing has stopped.
+    """
 
     seconds: float
     thumbnail: Tensor
     picture: bytes
     is_new_slide: bool = False
+    is_turn: bool = False
 
 
 @torch_threads(1)
@@ -62,8 +69,11 @@ class Watcher:
     def observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
         """Adds frames to the track. The work is batched, but each frame's outcome depends on earlier frames only."""
         _check_times(track, [glance.seconds for glance in glances])
-        with torch_threads(1 if self.config.int8_vision and not torch.is_grad_enabled() else None):
+        with self.own_threads():
             self._observe(track, glances, limit_bytes)
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        return torch_threads(1 if self.config.int8_vision and not torch.is_grad_enabled() else None)
 
     def _observe(self, track: PictureTrack, glances: Sequence[Glance], limit_bytes: float) -> None:
         seconds = [glance.seconds for glance in glances]
@@ -89,7 +99,7 @@ class Watcher:
         for glance, (keyframe, is_new), error, abstraction in zip(glances, assigned, errors, abstractions, strict=True):
             assert keyframe.look is not None
             moment = Moment(glance.seconds, glance.seconds, (error,), glance.picture, keyframe.look, is_new)
-            self._append(track, moment, abstraction)
+            self._append(track, moment, abstraction, glance.is_turn)
             track.stored_bytes += moment.size_bytes
             if not torch.is_grad_enabled() or track.size_bytes > limit_bytes:  # training waits, to keep the gradients
                 self.summarise(track)
@@ -114,7 +124,7 @@ class Watcher:
             track.prediction_losses.append(self.segmenter.loss(len(below), history, actual, error, threshold))
         return abstraction, error
 
-    def _append(self, track: PictureTrack, moment: Moment, abstraction: Tensor) -> None:
+    def _append(self, track: PictureTrack, moment: Moment, abstraction: Tensor, is_turn: bool) -> None:
         """Closes the events that `moment` ends, from level 1 up for as long as it surprises."""
         now, levels = moment.start_seconds, self.config.num_levels
         if not track.moments:
@@ -126,19 +136,40 @@ class Watcher:
 
         previous = track.moments[-1] = replace(track.moments[-1], end_seconds=now)
         errors, below, closed = moment.errors, [abstraction], 0
-        while closed < levels and errors[closed] > self.config.boundary_thresholds[closed]:
+        ends = self._ends_step(track, moment, is_turn)
+        while ends:
             finished = track.events[closed]
             finished.append(self._consolidate(track.moments, track.events, closed, track.openings[closed], now))
             track.stored_bytes += finished[-1].size_bytes
             closed += 1
-            if closed < levels:
+            if ends := closed < levels:
                 length = self.config.history_length
                 history = last_received([event.summary for event in finished[-length:]], length)
                 abstraction, error = self._predict(track, history.detach(), moment.embedding, below)
                 errors, below = (*errors, error.item()), [*below, abstraction]
+                members = len(starting_in(finished, track.openings[closed].start_seconds, now))
+                is_unusual = self._is_unusual(track, closed, errors[closed]) and members >= MIN_MEMBERS
+                ends = is_unusual or errors[closed] > self.config.boundary_thresholds[closed]
         track.openings[:closed] = [Timed(now, now, errors)] * closed
         span = min(previous.length_seconds, FIRST_SPAN_SECONDS)
         track.moments.append(replace(moment, end_seconds=now + span, errors=errors))
+
+    def _is_unusual(self, track: PictureTrack, level: int, error: float) -> bool:
+        """Beside the level's recent errors, which this one then joins."""
+        recent = track.surprises.get(level, ())
+        track.surprises = {**track.surprises, level: [*recent[1 - HISTORY :], error]}
+        return stands_out(error, recent, self.config.surprise_factor)
+
+    def _ends_step(self, track: PictureTrack, moment: Moment, is_turn: bool) -> bool:
+        """At a cut; and inside a shot where the picture changes more than usual, or motion starts or stops."""
+        error, is_elastic = moment.errors[0], bool(self.config.surprise_factor)
+        change = 1 - float(moment.embedding @ track.moments[-1].embedding.T)
+        is_step = self._is_unusual(track, 0, max(change, TURN_CHANGE * is_turn))
+        recent = [other.errors[0] for other in track.moments[max(1, len(track.moments) - HISTORY) :]]
+        is_cut = error > self.config.boundary_thresholds[0]
+        if is_cut and (error >= FIRST_ERROR or not (is_elastic and is_swing(error, recent, change))):
+            return True
+        return is_step and moment.start_seconds - track.openings[0].start_seconds >= MIN_STEP_SECONDS
 
     def _consolidate(
         self, moments: Sequence[Moment], events: Sequence[Sequence[Event]], level: int, opening: Timed, end: float

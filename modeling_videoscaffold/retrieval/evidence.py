@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from videoscaffold.processing.questions import Question
 
 from ..configuration import Form
-from ..events.timed import Event, Moment, index_at
-from ..memory.matching import on_their_own
+from ..events.timed import Crop, Event, Moment, index_at
+from ..memory.matching import CROP, on_their_own
 from ..memory.track import Clue
 from ..memory.video import VideoMemory
 
@@ -61,12 +61,10 @@ class Evidence:
         """The frames to read, in order of time. One that is forgotten has no stand-in."""
         if self.memory.pictures.is_blank and self.form == "frames":
             return []
-        moments, times = (
-            self.memory.pictures.moments,
-            sorted(t for c in self.clues if (t := c.frame_seconds) is not None),
-        )
-        found = ((moments[index_at(moments, seconds)], seconds) for seconds in times)
-        return list(dict.fromkeys(m for m, seconds in found if m.start_seconds <= seconds < m.end_seconds))
+        moments, crops = self.memory.pictures.moments, {c.start_seconds: c for c in self.memory.crops.crops}
+        shown = sorted((c.frame_seconds, c.source) for c in self.clues if c.frame_seconds is not None)
+        found = ((crops.get(t) if source == CROP else moments[index_at(moments, t)], t) for t, source in shown)
+        return list(dict.fromkeys(m for m, seconds in found if m and m.start_seconds <= seconds < m.end_seconds))
 
     @property
     def shown_seconds(self) -> list[float]:
@@ -97,4 +95,5 @@ class Evidence:
         start, end = moment.start_seconds, moment.end_seconds
         event = Event(start, end, moment.errors, start, moment.embedding, moment.embedding, moment.embedding)
         (alone := VideoMemory()).tracks[memory.pictures.source] = replace(memory.pictures, summary=None)
-        return cls(alone, on_their_own([moment]), [event], form=form)
+        alone.tracks[CROP], (clue,) = memory.crops, on_their_own([moment])
+        return cls(alone, [clue._replace(source=CROP) if isinstance(moment, Crop) else clue], [event], form=form)

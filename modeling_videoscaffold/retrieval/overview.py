@@ -7,11 +7,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..batching import evenly
+from ..events.elasticity import SAME_SCENE
 from ..events.timed import Event, Moment, index_at, starting_in
 
 MAX_CANDIDATES = 512  # each is compared with every other
 TIME_WEIGHT = 0.1  # the whole video's length counts for this much cosine distance
-SAME_SCENE = 0.7  # a cosine: frames of one unedited shot stay above it, and those of two clips fall below
 TIE = 1e-4  # frames that share a keyframe often tie, and rounding noise must not choose among them
 
 

@@ -73,9 +73,8 @@ class Searcher:
         moments, margin = self.memory.pictures.moments, self.watcher.config.pointed_margin
         view = within(moments, self.tree[0], window or Window())
         now = within(moments, self.tree[0], question.given_window or Window()).end_seconds
-        return Search(
-            question, view, self.tree, self.embed, self.reader.counts(moments[-1]), margin, self.understand, now
-        )
+        counts, crops = self.reader.counts(moments[-1]), self.memory.crops.between(*view[1:], now)
+        return Search(question, view, self.tree, self.embed, counts, margin, self.understand, now, crops)
 
     def locate(self, text: str, window: Window | None, limit: int) -> tuple[list[Clue], View]:
         """The spans that show or say `text`, and the stretch that was searched."""

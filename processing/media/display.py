@@ -1,6 +1,7 @@
 """Turns decoded frames into what a player shows: RGB, in square pixels, upright, and on white where transparent."""
 
 import struct
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ class Display:
         self.is_aspect_fixed = bool(self.aspect) and self.aspect != self.context.sample_aspect_ratio
         self.graph: Any = None
         self.graph_key: object = None
+        self.lock = threading.Lock()  # frames between the sampled ones are loaded in another thread
 
     def loader(self, frame: av.VideoFrame) -> Callable[[], Pixels]:
         """Takes every frame in turn. The loader still works once the container has closed."""
@@ -67,7 +69,8 @@ class Display:
         has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         target = "yuv444p" if matrix in colours.OWN_MATRICES else "rgba" if has_alpha else "rgb24"
         try:
-            pixels = self._scaled(frame, width, matrix, target, table is not None)
+            with self.lock:
+                pixels = self._scaled(frame, width, matrix, target, table is not None)
         except av.FFmpegError as error:
             raise VideoError(f"Cannot read {self.name}: a frame cannot be converted ({error.strerror}).") from error
         pixels = pixels.transpose(1, 2, 0) if target == "yuv444p" else pixels

@@ -16,7 +16,7 @@ from .containers import LIVE_PROBE_MICROSECONDS, open_av
 from .decoding import blanks, decode, is_sound_only
 from .errors import VideoError, describe, noted_failures
 from .network import is_address, tunnel
-from .sampling import Frame, Pending, check_rate, sample
+from .sampling import Frame, Pending, check_rate, loaded, motion_rate
 from .video import Video
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class LiveVideo:
         self.video = None if is_endless(source) else Video(source, fps, may_be_sound=ears is not None)
         if self.video:
             self.video.check()
-        self.stop, self.ears = Event(), ears
+        self.stop, self.ears, self.is_followed = Event(), ears, False
 
     @property
     def patience_seconds(self) -> float | None:
@@ -93,8 +93,8 @@ class LiveVideo:
             return
         patience = 2 * self.timeout_seconds + 1 / self.fps  # only frees the connection: the follower notices a stall
         frames = self.video.decoded(live_timeout=patience, ears=self.ears) if self.video else self._received(patience)
-        for frame in sample(takewhile(lambda _: not self.stop.is_set(), frames), self.fps):
-            yield Frame(frame.load(), frame.seconds)
+        rate = motion_rate(self.fps) if self.is_followed else None
+        yield from loaded(takewhile(lambda _: not self.stop.is_set(), frames), self.fps, rate)
 
     def __iter__(self) -> Iterator[Frame]:
         began = time.monotonic()  # before connecting, so that a truly live source is never held back

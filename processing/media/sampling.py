@@ -1,7 +1,7 @@
 """Chooses frames by their real times."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]  # (height, width, 3)
 
 BLANK_SIZE = (1, 1)  # of the frames that keep the time of a file without a picture
+MOTION_FPS = 5  # at which what moves fast is followed
 TICK_TOLERANCE = 1e-3  # of a step
 
 
@@ -33,6 +34,19 @@ class Pending(NamedTuple):
     @property
     def end_seconds(self) -> float:
         return round(self.seconds + self.span, 6)
+
+
+class Followed(Frame):
+    """A frame with some of those since the last one, for following what moves."""
+
+    before: Sequence[Pending] = ()
+
+
+def later(frame: Frame, seconds: float) -> Followed:
+    """The frame on a clock that began so much earlier."""
+    moved = Followed(frame.pixels, round(frame.seconds + seconds, 6))
+    moved.before = [other._replace(seconds=other.seconds + seconds) for other in getattr(frame, "before", ())]
+    return moved
 
 
 def check_rate(name: str, rate: float | None) -> None:
@@ -60,3 +74,28 @@ def sample(frames: Iterable[Pending], fps: float | None) -> Iterator[Pending]:
             tick, passed_over = math.floor(position) + 1, None
     if passed_over and passed_over.end_seconds * fps > tick + 0.5:
         yield passed_over
+
+
+def loaded(
+    frames: Iterable[Pending], fps: float | None, motion_fps: float | None = None
+) -> Generator[Frame, None, None]:
+    """The sampled frames' pixels. With `motion_fps`, each is `Followed`."""
+    held: list[Pending] = []
+
+    def holding(rate: float) -> Iterator[Pending]:
+        tick = -1
+        for frame in frames:
+            if tick < (tick := math.floor(frame.seconds * rate + TICK_TOLERANCE)):
+                held[:] = [*held[1 - 2 * MOTION_FPS :], frame]
+            yield frame
+
+    for frame in sample(holding(motion_fps) if motion_fps else frames, fps):
+        if motion_fps:
+            (followed := Followed(frame.load(), frame.seconds)).before = [f for f in held if f.seconds < frame.seconds]
+            held[:] = [f for f in held if f.seconds > frame.seconds]
+        yield followed if motion_fps else Frame(frame.load(), frame.seconds)
+
+
+def motion_rate(fps: float | None) -> float | None:
+    """A multiple of `fps`, so that its frames are among those at this rate. None if that is no faster."""
+    return fps * (MOTION_FPS // fps) if fps and 2 * fps <= MOTION_FPS else None

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from .folders import list_pictures
 from .keys import content_key
 from .network import TIMEOUT_SECONDS, is_address
 from .prefetching import prefetched
-from .sampling import Frame, Pending, check_rate, sample
+from .sampling import Frame, Pending, check_rate, loaded, motion_rate
 from .stills import read_animation, read_picture
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ PREFETCHED_BYTES, MIN_PREFETCHED, MAX_PREFETCHED = 48e6, 4, 64  # frames, each o
 
 
 def _frames_ahead(frame: Frame) -> int:
-    return min(MAX_PREFETCHED, max(MIN_PREFETCHED, int(PREFETCHED_BYTES / frame.pixels.nbytes)))
+    size_bytes = frame.pixels.nbytes * (1 + len(getattr(frame, "before", ())) / 2)
+    return min(MAX_PREFETCHED, max(MIN_PREFETCHED, int(PREFETCHED_BYTES / size_bytes)))
 
 
 def unwrap(source: Any) -> Any:
@@ -69,6 +70,7 @@ class Video:
         end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
         may_be_sound: A file with sound alone is no error, and gives blank frames.
         ears: If set, they listen during the next full pass.
+        is_followed: Its frames are `Followed`.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
         file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
             changed meanwhile, or is no file.
@@ -83,7 +85,7 @@ class Video:
         self.name = describe(self.source)
         self.fps, self.source_fps = fps, source_fps or fps or 1
         self.end_seconds = 0.0
-        self.may_be_sound = may_be_sound
+        self.may_be_sound, self.is_followed = may_be_sound, False
         self.ears: Ears | None = None
         self.expected_seconds: float | None = None
         self.file_version: tuple[int, int] | None = None
@@ -103,16 +105,12 @@ class Video:
 
     def __iter__(self) -> Iterator[Frame]:
         self.file_version, versions = None, list[tuple[int, int] | None]()
-        frames = self._sampled(
-            self.decoded(self.fps, versions=versions, ears=self.ears) if self.is_encoded else self._listed()
-        )
+        rate = motion_rate(self.fps) if self.is_followed else None
+        found = self.decoded(rate or self.fps, versions=versions, ears=self.ears) if self.is_encoded else self._listed()
+        frames = loaded(self._measure(found), self.fps, rate)
         # A pipe or an address may block for ever, and the thread could then not be stopped.
         yield from prefetched(frames, _frames_ahead) if self.can_seek else frames
         self.file_version = versions[0] if len(set(versions)) == 1 else None
-
-    def _sampled(self, frames: Iterable[Pending]) -> Generator[Frame, None, None]:
-        for frame in sample(self._measure(frames), self.fps):
-            yield Frame(frame.load(), frame.seconds)
 
     @property
     def can_seek(self) -> bool:

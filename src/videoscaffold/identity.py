@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .pipeline import VideoQAPipeline
 
 SAMPLED_WEIGHTS = 64
-FRAMES_VERSION = 3  # raise it when the same file gives other frames, times, colours or words
+FRAMES_VERSION = 4  # raise it when the same file gives other frames, times, colours or words
 
 
 def digest(value: Any) -> str:

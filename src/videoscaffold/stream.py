@@ -16,10 +16,11 @@ from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTraine
 from videoscaffold.modeling_videoscaffold.reader import Reader
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.modeling_videoscaffold.retrieval.intents import forgotten_in
-from videoscaffold.processing import Video
+from videoscaffold.processing import Frame, Video
 from videoscaffold.processing.hints import hint_for
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
 from videoscaffold.processing.media.live import LiveVideo
+from videoscaffold.processing.media.sampling import Followed, later
 from videoscaffold.processing.media.stills import read_picture
 from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.questions import MAX_CHARACTERS, Options, Question
@@ -32,6 +33,10 @@ from .events import EventInfo, describe_tree
 from .following import Follower
 
 PathLike = str | os.PathLike[str]
+
+
+def _as_frame(pixels: Any, seconds: float) -> Frame:
+    return Frame(read_picture(pixels), float(seconds))
 
 
 class Stream:
@@ -78,7 +83,7 @@ class Stream:
 
     def archiving(self, archive: Archive) -> Self:
         """Keeps what is read of the frames from now on in `archive`, which must belong to this video and model."""
-        self._memory.pictures.archive = archive
+        self._memory.archive_in(archive)
         return self
 
     # Frames in
@@ -90,7 +95,8 @@ class Stream:
     @torch.no_grad()
     def extend(self, frames: Iterable[tuple[Any, float]]) -> None:
         """As `push` for each (pixels, seconds), such as those of `read_frames`, but several times faster."""
-        for items in self.senses.see((read_picture(pixels), float(seconds)) for pixels, seconds in frames):
+        read = (f if isinstance(f, Followed) else _as_frame(*f) for f in frames)
+        for items in self.senses.see(read):
             self.add(items)
 
     @torch.no_grad()
@@ -106,7 +112,8 @@ class Stream:
             video: The one whose frames have all been added. It gives the real end, and the file for exact edges.
         """
         self.close()
-        self.add(self.senses.last_pages(video.end_seconds if video else self.seconds))
+        for items in self.senses.last_seen(video.end_seconds if video else self.seconds):
+            self.add(items)
         with self._lock:
             if video:
                 self._memory.finish_with(video)
@@ -126,8 +133,8 @@ class Stream:
             raise ValueError("This stream already follows a source. Close it first.")
         ears = self.senses.ears(self.add, live_from=(offset := self.seconds))
         live = LiveVideo(source, self.processor.fps if fps is None else fps, timeout, ears)
-        self._dropped_frames = self.dropped_frames
-        self._follower = Follower(live, lambda frame: self.push(frame.pixels, round(offset + frame.seconds, 6)))
+        self._dropped_frames, live.is_followed = self.dropped_frames, self.senses.motion is not None
+        self._follower = Follower(live, lambda frame: self.extend([later(frame, offset)]))
         self._follower.wait_for_first_frame()
         if self.seconds == offset:
             self._follower.wait()

@@ -64,6 +64,7 @@ class PictureTrack(Track):
     Attributes:
         events: For each level, the finished events.
         openings: For each level, the start and the errors of the event that is still going on.
+        surprises: For each level, counted from 0, the recent errors that its threshold is relative to.
         glimpses: The last frames' patch tokens, from which level 1 predicts.
         prediction_losses: Filled only while gradients are on.
         reading_size: The first picture's height and width, for what needs all frames' tokens to line up.
@@ -76,6 +77,7 @@ class PictureTrack(Track):
     moments: list[Moment] = field(default_factory=list)
     events: list[list[Event]] = field(default_factory=list)
     openings: list[Timed] = field(default_factory=list)
+    surprises: dict[int, Sequence[float]] = field(default_factory=dict)
     glimpses: list[Tensor] = field(default_factory=list)
     keyframes: Keyframes = field(default_factory=Keyframes)
     features: FeatureCache = field(default_factory=FeatureCache)
@@ -127,6 +129,7 @@ class PictureTrack(Track):
             "looks": [row_of[id(owner.look)] for owner in owners],
             "events": [[[*_timing(event), event.essential_seconds] for event in level] for level in self.events],
             "openings": [_timing(opening) for opening in self.openings],
+            "surprises": list(self.surprises.items()),
             "last_keyframe_seconds": self.keyframes.last_seconds,
             "reading_size": self.reading_size,
             "summary": self.summary and [*self.summary[:2], len(self.summary.banks)],
@@ -160,6 +163,7 @@ class PictureTrack(Track):
             [Event(s, e, tuple(errors), at, *next(events)) for s, e, errors, at in level] for level in data["events"]
         ]
         self.openings = [Timed(start, end, tuple(errors)) for start, end, errors in data["openings"]]
+        self.surprises = dict(data.get("surprises", ()))
         self.keyframes = Keyframes([Keyframe(*pair) for pair in keyframes], data["last_keyframe_seconds"])
         self.glimpses, self.reading_size, self.is_live = rows("glimpses"), data["reading_size"], data["is_live"]
         if data["summary"]:

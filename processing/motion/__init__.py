@@ -1,0 +1,1 @@
+"""What moves in front of a camera that stands still."""
