@@ -1,5 +1,6 @@
 """The model's settings, around the configs of its pretrained parts."""
 
+import copy
 import logging
 import os
 import re
@@ -252,7 +253,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
             settings.setdefault("novelty_threshold", CLASS_TOKEN_THRESHOLD)
         settings["event_encoder"] = os.fspath(settings.get("event_encoder", DEFAULT_EVENT_ENCODER))
         config = cls(
-            vlm_config=vlm_config,
+            vlm_config=copy.deepcopy(vlm_config),  # a loaded model would lose its attention kernel with its own
             event_encoder_config=_event_encoder_config(settings["event_encoder"], **download_options(kwargs)),
             tie_word_embeddings=getattr(vlm_config, "tie_word_embeddings", False),
             **settings,

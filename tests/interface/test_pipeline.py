@@ -3,9 +3,10 @@ import json
 import datasets
 import pytest
 import torch
-from support import SAMPLE, frame_times, scenes
+from support import SAMPLE, TINY_QFORMER, frame_times, scenes
 from transformers import AutoModelForImageTextToText, pipeline
 
+from videoscaffold import VideoScaffoldConfig, VideoScaffoldForConditionalGeneration
 from videoscaffold.modeling_videoscaffold.hub import loading
 from videoscaffold.pipeline import load_pipeline
 
@@ -58,6 +59,13 @@ def test_every_way_to_name_the_model(qa, model, tiny_stock, tiny_siglip):
 def test_a_loaded_stock_model_is_wrapped(tiny_stock):
     stock = AutoModelForImageTextToText.from_pretrained(tiny_stock)
     assert pipeline("video-qa", model=stock).model.lm_head is stock.lm_head
+
+
+def test_a_loaded_stock_model_keeps_its_attention_kernel(tiny_stock, tiny_siglip):
+    stock = AutoModelForImageTextToText.from_pretrained(tiny_stock, attn_implementation="sdpa")
+    config, _ = VideoScaffoldConfig.from_backbone(stock.config, event_encoder=tiny_siglip, **TINY_QFORMER)
+    model = loading.wrap(VideoScaffoldForConditionalGeneration, stock, config)
+    assert model.get_decoder().config._attn_implementation == "sdpa"
 
 
 def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, prompts):
