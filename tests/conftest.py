@@ -28,6 +28,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["VIDEOSCAFFOLD_CACHE_MB"] = "0"
+torch.backends.cudnn.allow_tf32 = False  # on a GPU, convolutions would round float32 to ten bits
 
 SMALL_BACKBONE = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 

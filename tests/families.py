@@ -8,6 +8,7 @@ import transformers as hf
 from support import TINY_QFORMER
 
 from videoscaffold import VideoScaffoldForConditionalGeneration, VideoScaffoldProcessor
+from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device
 
 SIZES = {
     **dict.fromkeys(("hidden_size", "out_hidden_size", "intermediate_size"), 32),
@@ -100,7 +101,7 @@ def with_tiny_weights(source, folder):
         if not weights.any():  # some connectors start at zero, and would hide the picture
             torch.nn.init.normal_(weights, std=0.1)
     stock.save_pretrained(folder)
-    return hf.AutoModelForImageTextToText.from_pretrained(folder)
+    return hf.AutoModelForImageTextToText.from_pretrained(folder).to(best_device())
 
 
 def wrapped(stock, tiny_siglip, **settings):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import av
 import numpy as np
+from accelerate.utils import send_to_device
 from PIL import Image, ImageDraw, ImageFont
 from torch.testing import assert_close
 
+from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device
 from videoscaffold.modeling_videoscaffold.splicing import watch
 
 ROOT = Path(__file__).parents[1]
@@ -50,7 +52,12 @@ def chat(text, *videos):
 
 def encode(processor, chats, **kwargs):
     options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
-    return processor.apply_chat_template(chats, **{**options, **kwargs})
+    return processor.apply_chat_template(chats, **{**options, **kwargs}).to(best_device())
+
+
+def placed(batch):
+    """A collator's batch, on the device that a model is loaded to."""
+    return send_to_device(batch, best_device())
 
 
 @contextmanager

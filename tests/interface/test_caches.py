@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import pictures_of, scenes, write_video
+from support import pictures_of, placed, scenes, write_video
 from torch.testing import assert_close
 
 from videoscaffold import identity
@@ -118,9 +118,9 @@ def test_frames_that_another_release_decoded_are_not_used(seconds, video, monkey
 def test_entries_lost_in_mid_use_change_nothing(frozen, processor, video, assets, harm):
     rows = [{"video": str(video), "question": "Which?", "answer": "red"}]
     collator = VideoCollator(processor, cache=VideoCache(None, frozen))
-    expected, batch = frozen(**collator(rows)).logits, collator(rows)
+    expected, batch = frozen(**placed(collator(rows))).logits, collator(rows)
     assert len(list(map(harm, files(assets)))) > 2
-    assert_close([frozen(**batch).logits, frozen(**collator(rows)).logits], [expected] * 2)
+    assert_close([frozen(**placed(batch)).logits, frozen(**placed(collator(rows))).logits], [expected] * 2)
 
 
 def test_workers_that_evict_each_other_s_entries_change_nothing(frozen, processor, tmp_path):
@@ -131,8 +131,8 @@ def test_workers_that_evict_each_other_s_entries_change_nothing(frozen, processo
     )
     cache.cache.limit_bytes = 1.5 * len(cache.fetch(Video(paths[0])).frames)
     loader = torch.utils.data.DataLoader(rows * 2, collate_fn=VideoCollator(processor, cache=cache), num_workers=2)
-    expected = [frozen(**VideoCollator(processor)([row])).logits for row in rows]
-    assert_close([frozen(**batch).logits for batch in loader], expected * 2, atol=1e-4, rtol=1e-4)
+    expected = [frozen(**placed(VideoCollator(processor)([row]))).logits for row in rows]
+    assert_close([frozen(**placed(batch)).logits for batch in loader], expected * 2, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import encode, scenes, write_video
+from support import encode, placed, scenes, write_video
 
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.processing.messages import said
@@ -71,7 +71,7 @@ def test_all_roads_give_the_same_prompt(qa, folder, case, tmp_path, monkeypatch)
     )
     for cache in (None, VideoCache(tmp_path, qa.model)):
         batch = VideoCollator(qa.processor, cache=cache)([row])
-        ids, features = last_prompt(qa, lambda batch=batch: qa.model(**batch))
+        ids, features = last_prompt(qa, lambda batch=batch: qa.model(**placed(batch)))
         assert ids == served[0] + batch["labels"][-1][batch["labels"][-1] >= 0].tolist()
         torch.testing.assert_close(features, served[1])
     assert ("swordfish" in qa.processor.decode(served[0])) == ("subtitles" in case)
@@ -80,7 +80,7 @@ def test_all_roads_give_the_same_prompt(qa, folder, case, tmp_path, monkeypatch)
 def test_an_option_is_chosen_where_its_letter_is_trained(qa, folder):
     row = {**CASES["options"], "video": str(folder / "a.mp4")}
     served, _ = last_prompt(qa, lambda: qa(row))
-    trained, _ = last_prompt(qa, lambda: qa.model(**VideoCollator(qa.processor)([{**row, "answer": "a dog"}])))
+    trained, _ = last_prompt(qa, lambda: qa.model(**placed(VideoCollator(qa.processor)([{**row, "answer": "a dog"}]))))
     assert trained[: len(served)] == served
     assert qa.processor.decode(trained[len(served)]) == " B"
 
@@ -89,7 +89,7 @@ def test_a_when_that_is_not_found_is_still_trained_with_frames(qa, folder, monke
     monkeypatch.setattr(Gatherer, "locate", lambda *_: ([], None))
     row = {**CASES["when"], "video": str(folder / "a.mp4"), "answer": "From 0:06 to 0:11."}
     assert qa(row) == {"answer": "I did not find that in the video.", "evidence": []}
-    assert len(last_prompt(qa, lambda: qa.model(**VideoCollator(qa.processor)([row])))[1])
+    assert len(last_prompt(qa, lambda: qa.model(**placed(VideoCollator(qa.processor)([row]))))[1])
 
 
 def test_an_answer_s_label_follows_its_options_into_the_prompt(qa, folder):

@@ -8,7 +8,7 @@ import warnings
 import pysubs2
 import pytest
 import torch
-from support import chat, encode, pushed, scenes, slide, write_video
+from support import chat, encode, placed, pushed, scenes, slide, write_video
 
 from videoscaffold import UnheardWarning, VideoError
 from videoscaffold.cli import main
@@ -216,7 +216,7 @@ def test_generate_and_cached_training_get_the_pipeline_s_words(qa, talk, tmp_pat
         model.generate(**encode(processor, [chat(question, str(talk))]), max_new_tokens=1)
         collator = VideoCollator(processor, cache=VideoCache(tmp_path, model))
         for _ in range(2):
-            model(**collator([{"video": str(talk), "question": question, "answer": "North"}]))
+            model(**placed(collator([{"video": str(talk), "question": question, "answer": "North"}])))
     words = served[served.index("Speech:") : served.index(question)]
     assert ["London" in words, *(words in processor.decode(ids[0]) for ids in seen)] == [True] * 4
 

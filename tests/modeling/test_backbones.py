@@ -12,7 +12,7 @@ import torch
 import transformers as hf
 from families import MADE_UP, with_tiny_weights, wrapped, write_made_up
 from peft import get_peft_model
-from support import chat, encode, scenes
+from support import chat, encode, placed, scenes
 from torch.testing import assert_close
 
 from videoscaffold.modeling_videoscaffold.events.pixels import open_jpeg
@@ -45,7 +45,7 @@ def test_logits_and_generation_equal_the_stock_model_s(stock, qa):
     text = qa.processor.apply_chat_template(asked, add_generation_prompt=True)
     theirs = pictures.stock(
         text=[text], images=[images], add_special_tokens=False, return_tensors="pt", **pictures.options
-    )
+    ).to(stock.device)
     ours = encode(qa.processor, chat("Who?", FRAMES))
     assert_close(qa.model(**ours).logits[:, -3:], stock(**theirs).logits[:, -3:], atol=1e-4, rtol=1e-4)
     other = encode(qa.processor, chat("Who?", FRAMES[::-1]))
@@ -79,7 +79,7 @@ def test_each_family_batches_saves_and_answers(stock, tiny_siglip, tmp_path, var
 
 def test_a_lora_step_lowers_the_loss_of_an_answer_that_ends_in_a_stop_token(stock, tiny_siglip):
     model, processor = wrapped(stock, tiny_siglip)
-    batch = VideoCollator(processor)([{"video": FRAMES, "question": "Who?", "answer": "A cat"}])
+    batch = placed(VideoCollator(processor)([{"video": FRAMES, "question": "Who?", "answer": "A cat"}]))
     trained = batch["labels"][batch["labels"] >= 0].tolist()
     stops = stock.generation_config.eos_token_id
     stops = {processor.tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
@@ -119,5 +119,5 @@ def test_a_rendered_chat_gives_the_same_inputs(qa):
     chats = [said("system", "Be brief."), *chat("Who?", FRAMES), said("assistant", "A cat."), said("user", "Why?")]
     for one in (chats, chats[1:2]):
         text = qa.processor.apply_chat_template(one, add_generation_prompt=True)
-        two_steps, one_step = qa.processor(text=text, videos=[FRAMES]), encode(qa.processor, one)
+        two_steps, one_step = qa.processor(text=text, videos=[FRAMES]).to(qa.device), encode(qa.processor, one)
         assert torch.equal(*(qa.model(**inputs, logits_to_keep=1).logits for inputs in (two_steps, one_step)))

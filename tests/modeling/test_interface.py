@@ -181,7 +181,7 @@ def test_from_bert_the_layers_compute_what_bert_does(load, tmp_path):
     bert = BertModel(BertConfig(**LAYERS, vocab_size=8, initializer_range=0.2)).eval()
     bert.save_pretrained(tmp_path)
     hidden = expected = torch.randn(4, 32)
-    for layer in load(qformer_init=tmp_path).model.interface.qformer.layers:
+    for layer in load(qformer_init=tmp_path, device_map="cpu").model.interface.qformer.layers:
         layer.crossattention = None
         hidden = layer(hidden, None, None, None)
     assert_close(hidden, bert.encoder(expected[None]).last_hidden_state[0], atol=1e-4, rtol=1e-4)
@@ -195,6 +195,6 @@ def test_from_blip2_the_first_step_equals_its_qformer(load, tmp_path):
     ).eval()
     nn.init.normal_(blip.query_tokens)
     blip.save_pretrained(tmp_path)
-    ours, patches = load(qformer_init=tmp_path).model.interface.qformer, torch.randn(9, 32)
+    ours, patches = load(qformer_init=tmp_path, device_map="cpu").model.interface.qformer, torch.randn(9, 32)
     expected = blip.qformer(query_embeds=blip.query_tokens, encoder_hidden_states=patches[None])[0][0]
     assert_close(ours.read(ours(None, patches, 5, 9)), expected, atol=1e-4, rtol=1e-4)

@@ -28,7 +28,7 @@ def stock_logits(tiny_stock, processor, prompt, frames):
     inputs = {"input_ids": processor.tokenizer(prompt, return_tensors="pt").input_ids}
     if frames:
         inputs["pixel_values"] = torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)[None] / 127.5 - 1
-    return AutoModelForImageTextToText.from_pretrained(tiny_stock)(**inputs).logits
+    return AutoModelForImageTextToText.from_pretrained(tiny_stock)(**inputs).logits.to(hardware.best_device())
 
 
 def test_without_consolidation_logits_equal_the_stock_model(load, tiny_stock, processor):

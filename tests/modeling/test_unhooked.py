@@ -75,7 +75,7 @@ def test_instructblip_equals_the_stock_class_and_stops_where_its_tokenizer_says(
         qformer_input_ids=torch.zeros(1, 0).long(),
     )
     ours = model(**encode(processor, [{"role": "user", "content": content}]))
-    assert_close(ours.logits, theirs.logits[:, 3:], atol=1e-3, rtol=1e-3)
+    assert_close(ours.logits, theirs.logits[:, 3:], atol=1e-3, rtol=1e-3, check_device=False)
     assert model.generation_config.eos_token_id == tokenizer.eos_token_id != 1
 
 
@@ -125,7 +125,7 @@ def test_components(tiny_stock, tiny_siglip, tmp_path, tower, language):
     qa.save_pretrained(tmp_path / "saved")
     again, ids = hf.pipeline("video-qa", model=tmp_path / "saved"), torch.arange(5, 15)[None]
     for ours in (model, again.model):
-        assert_close(ours(ids).logits, causal_lm(ids).logits, atol=1e-4, rtol=1e-4)
+        assert_close(ours(ids.to(ours.device)).logits.cpu(), causal_lm(ids).logits, atol=1e-4, rtol=1e-4)
     with pytest.warns(UntrainedInterfaceWarning, match="untrained"):
         replies = [p(scenes(2, 2), "Who is <image>?", max_new_tokens=3, repetition_penalty=1.5) for p in (qa, again)]
     assert replies[0] == replies[1]

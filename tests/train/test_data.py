@@ -6,7 +6,7 @@ import datasets
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import frame_times, scenes, write_video
+from support import frame_times, placed, scenes, write_video
 
 from videoscaffold.eval import load_data
 from videoscaffold.processing.data.captions import Captioned, TimedCaption
@@ -182,7 +182,7 @@ def test_loss_falls_on_every_answer_and_nothing_else(data, processor):
 def test_truncation_keeps_the_video_and_some_answer(data, processor, model):
     batch = VideoCollator(processor, max_length=2)([{**ROW, "video": str(data.parent / "clips" / "red.mp4")}])
     assert labelled(processor, batch) == " red"
-    assert model(**batch).loss.isfinite()
+    assert model(**placed(batch)).loss.isfinite()
 
 
 def test_a_video_that_fails_later_is_reported_up_to_a_limit(processor, caplog):
@@ -199,7 +199,8 @@ def test_a_row_is_trained_on_its_own_part_with_its_subtitles(model, processor, p
     subtitles.write_text("1\n00:00:12,000 --> 00:00:13,000\nInside\n\n2\n00:00:15,000 --> 00:00:16,000\nOutside\n")
     whole = {**ROW, "video": str(video)}
     collator = VideoCollator(processor, cache=VideoCache(tmp_path / "cache", model) if is_cached else None)
-    model(**collator([{**whole, "start": "0:11", "end": 14, "subtitles": str(subtitles)}, {**whole, "start": 27}]))
+    rows = [{**whole, "start": "0:11", "end": 14, "subtitles": str(subtitles)}, {**whole, "start": 27}]
+    model(**placed(collator(rows)))
     assert list(map(frame_times, prompts)) == [[11, 12, 13], [27, 28, 29]]
     assert [("[0:12] Inside" in prompt, "Outside" in prompt) for prompt in prompts] == [(True, False), (False, False)]
 
@@ -210,7 +211,7 @@ def test_each_answer_of_a_chat_is_trained_on_its_own_question_s_frames(model, pr
         hints[f"Scene {scene}?"] = Hint(subject="it", window=Window(10 * scene, 10 * scene + 10))
         turns += [{"from": "human", "value": f"Scene {scene}?"}, {"from": "gpt", "value": f"answer {scene}"}]
     batch = VideoCollator(processor)([{"video": str(video), "conversations": turns}])
-    model(**batch)
+    model(**placed(batch))
     assert [{seconds // 10 for seconds in frame_times(prompt)} for prompt in prompts] == [{scene} for scene in range(5)]
     for scene, prompt in enumerate(prompts):
         assert labelled(processor, batch, scene) == f" answer {scene}<end_of_utterance>\n"

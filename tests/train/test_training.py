@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import TINY_QFORMER, pictures_of, scenes, write_video
+from support import TINY_QFORMER, pictures_of, placed, scenes, write_video
 from torch.testing import assert_close
 from transformers import BitsAndBytesConfig, Trainer, TrainingArguments, pipeline
 
@@ -25,6 +25,7 @@ def fit(load, processor, data, tmp_path):
     def fit(name="out", model=None, resume=None, **arguments):
         model = model or load(balance_loss_weight=0)
         defaults = {"max_steps": 4, "per_device_train_batch_size": 4, "optim": "sgd", "learning_rate": 0.05}
+        defaults["bf16"] = False  # a GPU's default, which rounds too much for these comparisons
         args = VideoSFTConfig(
             tmp_path / name, video_cache_dir=tmp_path / "cache", logging_steps=1, **(defaults | arguments)
         )
@@ -83,8 +84,8 @@ def test_resumed_equals_uninterrupted(fit, tmp_path):
 def test_the_reloaded_and_the_merged_adapter_equal_the_trained_model(fit, load, data, tmp_path, variant):
     trainer = fit(model=load(**variant))
     trainer.save_model()
-    batch = trainer.data_collator(list(load_examples(data)))
-    plain = VideoCollator(trainer.processing_class)(list(load_examples(data)))
+    batch = placed(trainer.data_collator(list(load_examples(data))))
+    plain = placed(VideoCollator(trainer.processing_class)(list(load_examples(data))))
     reloaded = VideoScaffoldForConditionalGeneration.from_pretrained(tmp_path / "out", dtype=torch.float32)
     reloaded.save_pretrained(tmp_path / "merged")
     for model in (reloaded, VideoScaffoldForConditionalGeneration.from_pretrained(tmp_path / "merged")):
@@ -99,9 +100,7 @@ def test_qlora(fit, load):
 
 
 def test_the_collator_works_with_plain_trainer(load, processor, data, tmp_path):
-    args = TrainingArguments(
-        tmp_path, max_steps=5, learning_rate=1e-2, logging_steps=1, remove_unused_columns=False, use_cpu=True
-    )
+    args = TrainingArguments(tmp_path, max_steps=5, learning_rate=1e-2, logging_steps=1, remove_unused_columns=False)
     trainer = Trainer(load(), args, VideoCollator(processor), load_examples(data))
     trainer.train()
     assert trainer.state.log_history[-2]["loss"] < trainer.state.log_history[0]["loss"]
@@ -128,20 +127,19 @@ def test_a_second_epoch_decodes_and_encodes_nothing(load, processor, data, tmp_p
     siglip = model.model.event_encoder.siglip
     for module in (siglip.vision_model.embeddings, siglip.text_model, model.model.backbone.vision_model):
         module.register_forward_hook(lambda module, *_: calls.append(module))
-    first = model(**collator(rows)).logits
+    first = model(**placed(collator(rows))).logits
     assert len(set(calls)) == 3
     calls.clear()
     monkeypatch.setattr(Video, "decoded", None)
-    assert torch.equal(model(**collator(rows)).logits, first)
+    assert torch.equal(model(**placed(collator(rows))).logits, first)
     assert not calls
 
 
 def test_a_stale_cache_is_never_used(load, processor, tmp_path):
     def logits(model, cache, **settings):
         rows = [{"video": str(path), "question": "Which?", "answer": "red"}]
-        return model(
-            **VideoCollator(processor, cache=VideoCache(tmp_path / "cache", model) if cache else None)(rows)
-        ).logits
+        collator = VideoCollator(processor, cache=VideoCache(tmp_path / "cache", model) if cache else None)
+        return model(**placed(collator(rows))).logits
 
     def check(model):
         assert_close(logits(model, cache=True), logits(model, cache=False), atol=1e-4, rtol=1e-4)
@@ -195,6 +193,7 @@ def test_stages_build_on_one_another(words, tmp_path):
     assert not interface.is_untrained
 
 
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="each process needs a GPU of its own")
 def test_two_processes_train_as_one_though_experts_get_no_tokens(words, tmp_path):
     settings = {
         "interface": "qformer",
