@@ -1,5 +1,6 @@
 """The two backbones that the stock hook cannot serve: one joined from components, and InstructBLIP."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -102,17 +103,18 @@ class Unhooked(Wrapper):
     def layout(self, processor: VideoScaffoldProcessor, size: tuple[int, int]) -> Inputs:
         return {"input_ids": torch.tensor([[self.body.config.image_token_id]])}
 
-    def look(self, processor: VideoScaffoldProcessor, picture: Image.Image, patches: bool = False) -> Tensor:
-        body, config, pictures = self.body, self.body.config, [from_pixels(np.array(picture))]
+    def look(self, processor: VideoScaffoldProcessor, pictures: Sequence[Image.Image], patches: bool = False) -> Tensor:
+        body, config, pixels = self.body, self.body.config, [from_pixels(np.array(picture)) for picture in pictures]
         if isinstance(config, ComponentsConfig):
             statistics: Any = (config.picture_mean, config.picture_std)
-            return body.vision_tower(normalise(pictures, config.picture_size, body.vision_tower, *statistics))[0][0]
+            return body.vision_tower(normalise(pixels, config.picture_size, body.vision_tower, *statistics))[0]
         tower = body.vision_model
-        tokens = tower(normalise(pictures, tower.config.image_size, tower, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD))[0]
+        tokens = tower(normalise(pixels, tower.config.image_size, tower, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD))[0]
         if not patches:  # its Q-Former gets no instruction, so that a frame's tokens serve every question
-            hidden = body.qformer(input_ids=None, query_embeds=body.query_tokens, encoder_hidden_states=tokens)[0]
+            queries = body.query_tokens.expand(len(pictures), -1, -1)
+            hidden = body.qformer(input_ids=None, query_embeds=queries, encoder_hidden_states=tokens)[0]
             tokens = body.language_projection(hidden.to(tokens.dtype))
-        return tokens[0]
+        return tokens
 
     def run(self, **inputs: Any) -> MultimodalBaseModelOutputWithPast:
         return self.decoder(**inputs, return_dict=True)

@@ -87,13 +87,15 @@ class Wrapper:
         """The ids that take the placeholder's place, and what else the model is told of a picture of this size."""
         return processor.pictures(self.body.config).layout(size)
 
-    def look(self, processor: VideoScaffoldProcessor, picture: Image.Image, patches: bool = False) -> Tensor:
-        """The picture's tokens from the connector, or the tower's patches."""
-        like, wanted = self.vision_weights[0], inspect.signature(self.body.get_image_features).parameters
-        dtype = next(weights.dtype for weights in self.vision_weights if weights.is_floating_point())
+    def look(self, processor: VideoScaffoldProcessor, pictures: Sequence[Image.Image], patches: bool = False) -> Tensor:
+        """Of pictures of one size, the connector's tokens or the tower's patches: (pictures, tokens, width)."""
+        tower, wanted = self.vision_weights, inspect.signature(self.body.get_image_features).parameters
+        dtype = next(weights.dtype for weights in tower if weights.is_floating_point())
+        device = "cpu" if tower[0].is_meta else tower[0].device
+        rows = list(map(processor.pictures(self.body.config), pictures))
         inputs = {
-            name: value.to("cpu" if like.is_meta else like.device, dtype if value.is_floating_point() else None)
-            for name, value in processor.pictures(self.body.config)(picture).items()
+            name: torch.cat([row[name].to(device, dtype if value.is_floating_point() else None) for row in rows])
+            for name, value in rows[0].items()
             if name in wanted
         }
         output = self.body.get_image_features(**inputs, return_dict=True)
@@ -101,14 +103,15 @@ class Wrapper:
         layers = (
             [output.last_hidden_state] if patches else [output.pooler_output, *output.get("deepstack_features", ())]
         )
-        return torch.cat([(x if isinstance(x, Tensor) else torch.cat(list(x))).flatten(0, -2) for x in layers], -1)
+        tokens = torch.cat([(x if isinstance(x, Tensor) else torch.cat(list(x))).flatten(0, -2) for x in layers], -1)
+        return tokens.unflatten(0, (len(pictures), -1))
 
     def _rank(self, processor: VideoScaffoldProcessor) -> int:
         """Of the stock model's picture features; 0 for a list. It is kept, so that cached frames need no tower."""
 
         def seen(_: list[None]) -> list[Tensor]:
             if "seen rank" not in self.learnt:
-                self.look(processor, Image.new("RGB", (64, 64)))
+                self.look(processor, [Image.new("RGB", (64, 64))])
             return [torch.tensor(self.learnt["seen rank"])]
 
         if "rank" not in self.learnt:

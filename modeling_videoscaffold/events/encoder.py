@@ -103,11 +103,12 @@ class EventEncoder(nn.Module):
         tokens = tower.embeddings(self._normalise(pictures, tower.config.image_size))
         tokens = tower.post_layernorm(in_int8(tower.encoder, self.config.int8_vision)(tokens).last_hidden_state)
         head, hidden = tower.head, _outside_regions(math.isqrt(tokens.shape[1])).to(tokens.device)
-        looks = []
-        for picture in tokens.split(1):  # frozen, nn.MultiheadAttention is far slower on a batch than on one at a time
-            probes = head.probe.expand(1, len(hidden), -1)
-            pooled = head.attention(probes, picture, picture, attn_mask=hidden, need_weights=False)[0][0]
-            looks.append(F.normalize((pooled + head.mlp(head.layernorm(pooled))).float().cpu()))
+        looks: list[Tensor] = []
+        # On a CPU, a frozen nn.MultiheadAttention is far slower on a batch than on one picture at a time.
+        for batch in tokens.split(1 if tokens.is_cpu else len(tokens)):
+            probes = head.probe.expand(len(batch), len(hidden), -1)
+            pooled = head.attention(probes, batch, batch, attn_mask=hidden, need_weights=False)[0]
+            looks.extend(F.normalize((pooled + head.mlp(head.layernorm(pooled))).float().cpu(), dim=-1))
         return looks
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from torch import Tensor
 from videoscaffold.processing import VideoScaffoldProcessor
 
 from ..backbone.wrapper import Wrapper
-from ..batching import evenly
+from ..batching import batched, evenly
 from ..configuration import VideoScaffoldConfig
 from ..events.consolidation import EventConsolidator
 from ..events.pixels import open_jpeg
@@ -27,6 +27,7 @@ from .bridge import Interface
 from .qformer import QFormerState
 
 EVENT_FRAMES = 4  # of one event, at most, for a Q-Former that reads patches; each costs a pass of the tower
+LOOK_BATCH = 12  # frames in one pass of the tower on an accelerator, where one alone leaves it waiting for the CPU
 TOKENS, PATCHES = "tokens", "patches"  # in an archive
 
 
@@ -52,10 +53,10 @@ class Sight:
     def _trains(self) -> bool:
         return torch.is_grad_enabled() and any(weights.requires_grad for weights in self.wrapper.vision_weights)
 
-    def _look(self, picture: Image.Image, patches: bool, is_fast: bool) -> Tensor:
+    def _look(self, pictures: Sequence[Image.Image], patches: bool, is_fast: bool) -> Tensor:
         with torch.set_grad_enabled(self._trains):  # gradient checkpointing would otherwise keep a frozen tower's graph
             wrapper = self.wrapper.in_int8() if is_fast and self.config.int8_vision else self.wrapper
-            return wrapper.look(self.processor, picture, patches)
+            return wrapper.look(self.processor, pictures, patches)
 
     def picture_of(self, track: PictureTrack, moment: Moment) -> Image.Image:
         """Where frames' tokens must line up, one of another shape is letterboxed to the first's."""
@@ -70,7 +71,10 @@ class Sight:
         known = {moment: track.features.get(key) for moment, key in keys.items()}
 
         def compute(unread: list[Moment]) -> list[Tensor]:
-            return [self._look(self.picture_of(track, moment), patches, self.config.consolidate) for moment in unread]
+            runs = groupby((self.picture_of(track, moment) for moment in unread), lambda picture: picture.size)
+            batches = (batch for _, run in runs for batch in batched(run, 1 if device.type == "cpu" else LOOK_BATCH))
+            looks = (self._look(batch, patches, self.config.consolidate) for batch in batches)
+            return [tokens.clone() for look in looks for tokens in look]  # copies, so that dropping one frees it
 
         unknown = {str(moment.start_seconds): moment for moment, found in known.items() if found is None}
         fresh = (tokens.to(device) for tokens in through(track.archive, kind, unknown, compute))
@@ -82,7 +86,7 @@ class Sight:
 
     def still(self, picture: Image.Image, is_fast: bool = False) -> Tensor:
         """A picture's tokens in the language model's space."""
-        tokens = self._look(picture, is_linear := self.config.interface == "linear", is_fast)
+        tokens = self._look([picture], is_linear := self.config.interface == "linear", is_fast)[0]
         return self.interface(tokens) if is_linear else tokens
 
     def tokens(self, evidence: Evidence) -> list[Tensor]:

@@ -157,6 +157,8 @@ def in_int8(module: AnyModule, is_wanted: bool = True) -> AnyModule:
     """A twin for one call. With gradients on, or with nothing to convert, it is the module itself."""
     if not is_wanted or torch.is_grad_enabled() or isinstance(module, nn.ModuleList):
         return module
+    if not any(weights.is_cpu for weights in module.parameters()):
+        return module
     twin: Any = copy.copy(module)
     twin._modules = {name: None if part is None else in_int8(part) for name, part in module._modules.items()}
     if type(module) is nn.Linear and _is_plain(module):

@@ -12,6 +12,7 @@ import torch
 import transformers as hf
 from families import MADE_UP, with_tiny_weights, wrapped, write_made_up
 from peft import get_peft_model
+from PIL import Image
 from support import chat, encode, placed, scenes
 from torch.testing import assert_close
 
@@ -53,6 +54,14 @@ def test_logits_and_generation_equal_the_stock_model_s(stock, qa):
     for options in ({"num_beams": 1}, {"num_beams": 2}):
         options |= {"max_new_tokens": 4, "min_new_tokens": 4, "do_sample": False}
         assert torch.equal(qa.model.generate(**ours, **options)[:, -4:], stock.generate(**theirs, **options)[:, -4:])
+
+
+@pytest.mark.parametrize("patches", [False, True])
+@torch.no_grad()
+def test_pictures_in_a_batch_get_the_tokens_that_they_get_alone(qa, patches):
+    look, pictures = qa.reader.wrapper.look, list(map(Image.fromarray, FRAMES))
+    alone = torch.cat([look(qa.processor, [picture], patches) for picture in pictures])
+    assert_close(look(qa.processor, pictures, patches), alone, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::videoscaffold.UntrainedInterfaceWarning")

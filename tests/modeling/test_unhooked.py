@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers as hf
 from families import wrapped
+from PIL import Image
 from support import LAYERS, SAMPLE, TINY_QFORMER, chat, encode, scenes
 from torch.testing import assert_close
 
@@ -77,6 +78,14 @@ def test_instructblip_equals_the_stock_class_and_stops_where_its_tokenizer_says(
     ours = model(**encode(processor, [{"role": "user", "content": content}]))
     assert_close(ours.logits, theirs.logits[:, 3:], atol=1e-3, rtol=1e-3, check_device=False)
     assert model.generation_config.eos_token_id == tokenizer.eos_token_id != 1
+
+
+@torch.no_grad()
+def test_instructblip_gives_pictures_in_a_batch_the_tokens_that_they_get_alone(instructblip, tiny_siglip):
+    model, processor = wrapped(instructblip, tiny_siglip)
+    look, pictures = model.model.wrapper.look, list(map(Image.fromarray, FRAMES))
+    alone = torch.cat([look(processor, [picture]) for picture in pictures])
+    assert_close(look(processor, pictures), alone, atol=1e-4, rtol=1e-4)
 
 
 def test_instructblip_lends_its_qformer_and_projection(instructblip, load, tiny_siglip):
