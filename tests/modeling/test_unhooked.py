@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers as hf
 from families import wrapped
+from PIL import Image
 from support import LAYERS, SAMPLE, TINY_QFORMER, chat, encode, scenes
 from torch.testing import assert_close
 
@@ -75,8 +76,16 @@ def test_instructblip_equals_the_stock_class_and_stops_where_its_tokenizer_says(
         qformer_input_ids=torch.zeros(1, 0).long(),
     )
     ours = model(**encode(processor, [{"role": "user", "content": content}]))
-    assert_close(ours.logits, theirs.logits[:, 3:], atol=1e-3, rtol=1e-3)
+    assert_close(ours.logits, theirs.logits[:, 3:], atol=1e-3, rtol=1e-3, check_device=False)
     assert model.generation_config.eos_token_id == tokenizer.eos_token_id != 1
+
+
+@torch.no_grad()
+def test_instructblip_gives_pictures_in_a_batch_the_tokens_that_they_get_alone(instructblip, tiny_siglip):
+    model, processor = wrapped(instructblip, tiny_siglip)
+    look, pictures = model.model.wrapper.look, list(map(Image.fromarray, FRAMES))
+    alone = torch.cat([look(processor, [picture]) for picture in pictures])
+    assert_close(look(processor, pictures), alone, atol=1e-4, rtol=1e-4)
 
 
 def test_instructblip_lends_its_qformer_and_projection(instructblip, load, tiny_siglip):
@@ -125,7 +134,7 @@ def test_components(tiny_stock, tiny_siglip, tmp_path, tower, language):
     qa.save_pretrained(tmp_path / "saved")
     again, ids = hf.pipeline("video-qa", model=tmp_path / "saved"), torch.arange(5, 15)[None]
     for ours in (model, again.model):
-        assert_close(ours(ids).logits, causal_lm(ids).logits, atol=1e-4, rtol=1e-4)
+        assert_close(ours(ids.to(ours.device)).logits.cpu(), causal_lm(ids).logits, atol=1e-4, rtol=1e-4)
     with pytest.warns(UntrainedInterfaceWarning, match="untrained"):
         replies = [p(scenes(2, 2), "Who is <image>?", max_new_tokens=3, repetition_penalty=1.5) for p in (qa, again)]
     assert replies[0] == replies[1]
