@@ -13,9 +13,9 @@ from videoscaffold.modeling_videoscaffold.memory.spoken import asides
 from videoscaffold.modeling_videoscaffold.prompt import Still, quoted, with_times
 from videoscaffold.processing.media.subtitles import read_subtitles
 from videoscaffold.processing.messages import Chat
-from videoscaffold.processing.questions import Question
+from videoscaffold.processing.questions import LETTERS, Question
 
-from .items import Item
+from .items import BOUNDARIES, Item
 from .records import Record
 from .systems import MAX_TOKENS, Playback, Prediction, Viewing
 
@@ -105,7 +105,7 @@ class _Sampling:
 
     @torch.no_grad()
     def answer(self, item: Item) -> Prediction:
-        if item.kind == "cuts":
+        if item.kind in BOUNDARIES:
             return []
         question, frames = (
             Question.parse(item.wording, item.offered),
@@ -114,5 +114,5 @@ class _Sampling:
         while (share := self.reader.room_for(chat := self._chat(item, question, frames))) < 1 and len(frames) > 1:
             frames = evenly(frames, max(1, int(share * len(frames))))
         if question.options and not self.baseline.generate:
-            return question.options[self.reader.choose(chat, question.bare_options)]
-        return self.reader.write([chat], max_new_tokens=MAX_TOKENS[item.kind], do_sample=False)[0]
+            return question.options[int(self.reader.weigh(chat, LETTERS[: len(question.options)], question.bare_options).argmax())]
+        return str(self.reader.write([chat], max_new_tokens=MAX_TOKENS[item.kind], do_sample=False)[0])

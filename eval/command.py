@@ -22,7 +22,7 @@ from . import report
 from .baselines import Baseline
 from .benchmarks import load_benchmark
 from .data import load_data
-from .items import Suite
+from .items import BOUNDARIES, Suite
 from .judges import LanguageModelJudge
 from .metrics import Judge
 from .records import Record, write_json
@@ -42,7 +42,7 @@ def _suite(args: Namespace) -> Suite:
     if args.limit is not None and args.limit < 1:
         raise ValueError(f"--limit must be at least 1, got {args.limit}.")
     suite = load_benchmark(args.benchmark, args.data, **options) if args.benchmark else load_data(args.data, **options)
-    items = [item for item in suite.items if not (args.baseline and item.kind == "cuts")]
+    items = [item for item in suite.items if not (args.baseline and item.kind in BOUNDARIES)]
     if args.limit and args.limit < len(items):
         suite = suite._replace(protocol=f"{suite.protocol} Only the first {args.limit} items were run.")
     return suite._replace(items=items[: args.limit])
@@ -80,11 +80,13 @@ def _protocol(args: Namespace, suite: Suite) -> str:
     said = {
         "choice": "Replies are written and parsed." if args.generate else "Lettered options: the likeliest letter.",
         "grounding": "Spans are written." if args.generate or args.baseline else "Spans come from locate.",
+        "summary": "A key fact counts if the summary holds half of its words.",
         "word": "Open answers: exact match of the first word.",
         "open": "Open answers: exact match.",
     }
     if args.judge:
         said |= dict.fromkeys(("word", "open", "judged"), f"Open answers: judged right or wrong by {args.judge}.")
+        said["summary"] = f"Key facts: judged by {args.judge}."
     return " ".join([suite.protocol, *dict.fromkeys(text for kind, text in said.items() if kind in kinds)])
 
 

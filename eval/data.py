@@ -5,7 +5,7 @@ import os
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from videoscaffold.processing.messages import Message, text_of
 from videoscaffold.processing.questions import Question
 from videoscaffold.processing.replies import parse_choice
 
+from . import footage
 from .items import CAPTION_QUESTION, Item, Suite, item_of
 
 TAG_KEYS = ("kind", "category")
@@ -78,10 +79,14 @@ def load_data(
     """
     table, items = read_table(source, [split] if split else ["test", "train"], video_folder), list[Item]()
     captioned: dict[Hashable, Captioned] = {}
+    wholes: dict[Hashable, list[Item]] = {}
     check_subtitles = cache(read_subtitles)
 
     def read(index: int, row: Row) -> None:
-        if not is_captioned(row):
+        if footage.is_footage(row):
+            items.extend(footage.questions_in(row, video := footage.video_in(row, table.folder)))
+            wholes.setdefault(source_key(video), list(footage.about_whole(row, video)))
+        elif not is_captioned(row):
             for item in _from_row(row, table.folder):
                 if item.subtitles:
                     check_subtitles(item.subtitles)
@@ -92,6 +97,7 @@ def load_data(
             captioned.setdefault(source_key(video), Captioned(index)).add(row)
 
     table.visit(read)
+    items += chain(*wholes.values())
     for known in captioned.values():
         items += _from_captions(video_of(tidy(table.rows[known.row]), table.folder), known)
     if not items:

@@ -9,10 +9,14 @@ from videoscaffold.processing.questions import LETTERS, Question
 
 # choice: one of the options. word: an open answer of which the first word counts. open: one of which all counts.
 # count: a whole number. judged: one that only a judge can score. cuts: the times at which scenes change.
-Kind = Literal["choice", "word", "open", "count", "judged", "caption", "grounding", "cuts"]
+Usual = Literal["choice", "word", "open", "count", "judged", "caption", "grounding", "cuts"]
+# keyed: a reply with a word of each group. absent: one that denies. moment, when: a span, by `locate` or by asking.
+Kind = Usual | Literal["keyed", "absent", "moment", "when", "summary", "steps"]
 
 YES_NO = ("yes", "no")
 CAPTION_QUESTION = "Describe this video in one short sentence."
+SUMMARY_QUESTION = "Summarise this video."
+BOUNDARIES = ("cuts", "steps")
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Item:
 
     @property
     def wording(self) -> str:
-        if self.kind == "grounding":
+        if self.kind in ("grounding", "moment"):
             return f'Give the start and end of the part that shows "{self.question}".'
         if self.options == YES_NO:
             return f"{self.question} Answer yes or no."

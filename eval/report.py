@@ -5,7 +5,7 @@ from typing import Any
 
 from .records import Record
 
-HEADLINES = ("accuracy", "bleu_4", "rouge_l", "cider", "r1_iou_0.5", "mean_iou", "boundary_f1")
+HEADLINES = ("accuracy", "bleu_4", "rouge_l", "cider", "r1_iou_0.5", "mean_iou", "boundary_f1", "step_f1")
 COUNTS = ("items", "missing", "failed", "unparsed")
 SHOWN_FAULTS = 5  # results.json has them all
 SHOWN_GROUPS = 6  # each is a column, and more would not fit a screen

@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
 from videoscaffold.identity import digest, stamp
+from videoscaffold.modeling_videoscaffold.reader import Weighed
 from videoscaffold.processing.media.errors import describe
 from videoscaffold.processing.media.video import source_key, unwrap
 
@@ -46,7 +47,8 @@ def _answers(system: System, items: Sequence[Item]) -> Iterator[Record]:
         record: Record = {"video": describe(unwrap(item.video)), "question": item.question, "answers": item.answers}
         try:
             viewing = viewing or system.view(items)
-            record["reply"] = viewing.answer(item)
+            record["reply"] = reply = viewing.answer(item)
+            record |= {"confidence": reply.confidence} if isinstance(reply, Weighed) else {}
         except (OSError, ValueError) as error:
             record |= {"error": str(error), "is_missing": isinstance(error, FileNotFoundError) and viewing is None}
         yield {**record, "seconds": round(time.perf_counter() - start, 3)}

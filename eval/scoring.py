@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from videoscaffold.processing.replies import parse_choice, parse_count, parse_spans
 
+from . import footage
 from .intervals import proportion
 from .items import Item, Suite
 from .metrics import BoundaryF1, Captioning, ExactMatch, Grounding, Judge, JudgedAccuracy, Verdict
@@ -17,10 +18,13 @@ SHOWN_ERRORS = 5  # the predictions have them all
 class Marked(NamedTuple):
     item: Item
     verdict: Verdict
+    confidence: float | None = None
 
 
 def _mark(kind: str, items: Sequence[Item], replies: Sequence[Any], judge: Judge | None) -> dict[str, Any]:
     """The result of the metric that this kind of item has."""
+    if (result := footage.mark(kind, items, replies, judge)) is not None:
+        return result
     answers = [item.answers for item in items]
     if kind == "choice":
         chosen = ((item, parse_choice(reply, item.options)) for item, reply in zip(items, replies, strict=True))
@@ -51,7 +55,7 @@ def _with_alerts_joined(marked: Sequence[Marked]) -> Iterator[Marked]:
         else:
             alerts[entry.item.alert].append(entry)
     for polls in alerts.values():
-        early, due = ([verdict for item, verdict in polls if item.answers == (word,)] for word in ("no", "yes"))
+        early, due = ([verdict for item, verdict, _ in polls if item.answers == (word,)] for word in ("no", "yes"))
         yield Marked(polls[0].item, False not in early and any(due))
 
 
@@ -62,11 +66,13 @@ def _accuracies(marked: Sequence[Marked]) -> Record:
             parts[name].append(entry)
 
     def accuracy(entries: Sequence[Marked]) -> Record:
-        verdicts = [verdict for _, verdict in entries]
+        verdicts = [entry.verdict for entry in entries]
         counts = {"right": verdicts.count(True), "count": len(verdicts)}
-        return {**proportion("accuracy", verdicts, [item.groups for item, _ in entries]), **counts}
+        return {**proportion("accuracy", verdicts, [entry.item.groups for entry in entries]), **counts}
 
-    return {**accuracy(marked), "by_group": {name: accuracy(parts[name]) for name in sorted(parts)}}
+    weighed = sorted((entry for entry in marked if entry.confidence is not None), key=lambda e: -(e.confidence or 0))
+    surest = proportion("surest_third", [e.verdict for e in weighed[: len(weighed) // 3]]) if len(weighed) > 2 else {}
+    return {**accuracy(marked), **surest, "by_group": {name: accuracy(parts[name]) for name in sorted(parts)}}
 
 
 def _caveats(suite: Suite, records: Sequence[Record]) -> Iterator[str]:
@@ -84,18 +90,18 @@ def _caveats(suite: Suite, records: Sequence[Record]) -> Iterator[str]:
 
 def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -> Record:
     """The metrics of each kind of item in the suite. An item that failed or has no answer counts as wrong."""
-    kinds: dict[str, list[tuple[Item, Any]]] = defaultdict(list)
+    kinds: dict[str, list[tuple[Item, Any, float | None]]] = defaultdict(list)
     for item, record in zip(suite.items, records, strict=True):
-        kinds[item.kind].append((item, record.get("reply")))
+        kinds[item.kind].append((item, record.get("reply"), record.get("confidence")))
     if "judged" in kinds and not judge:
         raise ValueError(f"{suite.name} has answers that only a judge can score. Name one with --judge.")
 
     metrics, marked, unparsed = Record(), list[Marked](), 0
     for kind, pairs in kinds.items():
-        items, replies = zip(*pairs, strict=True)
+        items, replies, confidences = zip(*pairs, strict=True)
         result = _mark(kind, items, ["" if reply is None else reply for reply in replies], judge)
         unparsed += result.pop("unparsed") - replies.count(None) if "unparsed" in result else 0
-        marked += map(Marked, items, result.pop("verdicts", ()))
+        marked += map(Marked, items, result.pop("verdicts", ()), confidences)
         metrics |= result
     if marked:
         metrics |= _accuracies(list(_with_alerts_joined(marked)))

@@ -5,13 +5,15 @@ from typing import Any, Protocol
 
 from videoscaffold import Stream, VideoQAPipeline
 from videoscaffold.identity import model_settings
+from videoscaffold.modeling_videoscaffold.reader import Weighed
 from videoscaffold.processing import Frame, Video
 
-from .items import Item
+from .items import BOUNDARIES, Item
 from .metrics import RANKS
 from .records import Record
 
 MAX_TOKENS = {"choice": 32, "word": 8, "count": 16, "caption": 40, "grounding": 32, "open": 64, "judged": 256}
+MAX_TOKENS |= {"keyed": 48, "absent": 48, "moment": 32, "when": 32, "summary": 256}
 
 Prediction = str | list[Any]  # a text, or spans, or the times of cuts
 
@@ -33,8 +35,9 @@ class System(Protocol):
 class Playback:
     """Hands out a video's frames up to a time, and holds back the rest."""
 
-    def __init__(self, item: Item, fps: float) -> None:
+    def __init__(self, item: Item, fps: float, is_followed: bool = False) -> None:
         self.video = Video(item.video, fps, item.source_fps, may_be_sound=True)
+        self.video.is_followed = is_followed
         self.frames = iter(self.video)
         self.upcoming: Frame | None = next(self.frames)
         self.failure: Exception | None = None
@@ -66,7 +69,8 @@ class Scaffold:
         return {"system": "videoscaffold", "generate": self.generate, **model_settings(self.qa)}
 
     def view(self, items: Sequence[Item]) -> Viewing:
-        stream, playback = self.qa.stream(), Playback(items[0], self.qa.fps)
+        stream = self.qa.stream()
+        playback = Playback(items[0], self.qa.fps, stream.senses.motion is not None)
         if not all(item.subtitles for item in items):
             stream.add(stream.senses.hear(playback.video))  # no question sees words from after its newest frame
         return _Watching(stream, playback, self.generate)
@@ -81,11 +85,14 @@ class _Watching:
         stream.extend(self.playback.until(item.end_seconds))
         if not item.is_live:
             stream.finish(self.playback.video if self.playback.upcoming is None else None)
-        if item.kind == "cuts":
+        if item.kind in BOUNDARIES:
             return [event["start"] for event in stream.events()[1:]]
-        if item.kind == "grounding" and not self.generate:
+        if item.kind in ("grounding", "moment") and not self.generate:
             found = stream.locate(item.question, top_k=max(RANKS), start=start)
             return [[span["start"], span["end"]] for span in found]
         stream.set_subtitles(item.subtitles)
         options: Record = {"choose": not self.generate, "max_new_tokens": MAX_TOKENS[item.kind], "do_sample": False}
-        return stream.ask(item.wording, item.offered, start=start, history=item.history, **options)["answer"]
+        reply = stream.ask(item.wording, item.offered, start=start, history=item.history, **options)
+        if item.kind == "when" and not self.generate:
+            return [[span["start"], span["end"]] for span in reply["evidence"]]
+        return Weighed(reply["answer"], reply["confidence"])

@@ -116,7 +116,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Segmentation
     num_levels: int = 3
     boundary_thresholds: list[float | int] | tuple[float | int, ...] = THRESHOLDS
-    surprise_factor: float | int = 1.2
+    surprise_factor: float | int = 0.9
     history_length: int = 4
     glimpse_size: int = 64
     glimpse_layers: int = 2

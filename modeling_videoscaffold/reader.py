@@ -1,15 +1,18 @@
 """Whatever reads a chat of text and pictures: the backbone, or a server."""
 
 import hashlib
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from videoscaffold.processing import VideoScaffoldProcessor
-from videoscaffold.processing.messages import Chat, said
+from videoscaffold.processing import VideoScaffoldProcessor, english
+from videoscaffold.processing.messages import Chat, parts_of, said
 from videoscaffold.processing.questions import LETTERS, Question
 
 from .batching import batched
@@ -28,6 +31,38 @@ CAPTION_BATCH = 16  # an overview at once
 SEEN_GAIN = 0.05  # a frame must raise the chance of a yes by this much, which rounding and wording do not
 SURE_LEAD = 0.1  # of the likeliest option over the next; below it, more frames often change the choice
 REMARKS = "remarks"  # in an archive
+YES_OR_NO, YES_NO = "Answer yes or no.", ("Yes", "No")
+# About a red circle on white. Half are true, so the mean of a reader's log-odds is its taste for "yes".
+CONTROLS = ("Is the circle red?", "Is the background white?", "Is the circle blue?", "Is there a dog in the image?")
+UNKNOWN_CHANCE = 0.5  # of a written answer, from a server that gives no probabilities
+
+
+class Weighed(str):
+    """An answer that knows how sure it is."""
+
+    confidence: float
+
+    def __new__(cls, text: str, confidence: float = UNKNOWN_CHANCE) -> Self:
+        (self := super().__new__(cls, text)).confidence = confidence
+        return self
+
+    @classmethod
+    def of(cls, text: str, logprobs: Sequence[float]) -> Self:
+        """As sure as its least sure token."""
+        return cls(text, math.exp(min(logprobs))) if logprobs else cls(text)
+
+
+def _red_circle(side: int = 256) -> Still:
+    across = torch.linspace(-1, 1, side) ** 2
+    outside = 255 * (across + across[:, None] > 0.3)
+    return Still(torch.stack([torch.full_like(outside, 255), outside, outside]).to(torch.uint8), True)
+
+
+def _reworded(chat: Chat, old: str, new: str) -> Chat:
+    """With the end of its last text replaced."""
+    *earlier, last = chat
+    *shown, asked = parts_of(last)
+    return [*earlier, said(last["role"], *shown, asked["text"].removesuffix(old) + new)]
 
 
 class TooMuchError(ValueError):
@@ -58,14 +93,11 @@ class Reader(ABC):
         """The share of a built chat that it can take: 1 or more if all."""
 
     @abstractmethod
-    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[str]: ...
+    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[Weighed]: ...
 
     @abstractmethod
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
         """The log-probability, up to a constant, of each word as the answer. With `meanings`, they are letters."""
-
-    def choose(self, chat: Chat, options: Sequence[str]) -> int:
-        return int(self.weigh(chat, LETTERS[: len(options)], options).argmax())
 
     def keeping_prefix(self) -> "Reader":
         """A reader for one thread, which is quicker at many questions about the same pictures."""
@@ -112,16 +144,46 @@ class Reader(ABC):
 
         return [text.numpy().tobytes().decode() for text in self._remarks(memory, moments, CAPTION_PROMPT, caption)]
 
+    def chances(self, chat: Chat, question: Question) -> Tensor:
+        """Of each option, after a built chat that ends on the question.
+
+        A small model has a taste for "A", so it also gets them with the second half first.
+        """
+        options, half = question.bare_options, len(question.options) // 2
+        weights = self.weigh(chat, letters := LETTERS[: len(options)], options).log_softmax(0)
+        if self.is_local and not any(re.search(english.OTHER_OPTIONS, option) for option in options):
+            turned = replace(question, options=(*options[half:], *options[:half]))
+            again = self.weigh(_reworded(chat, question.prompt, turned.prompt), letters, turned.options)
+            weights = (weights + again.log_softmax(0).roll(half)) / 2
+        return weights.softmax(0).cpu()
+
+    def _yes(self, chat: Chat) -> Tensor:
+        return -self.weigh(chat, YES_NO).diff().cpu()
+
+    def odds(self, chat: Chat) -> float:
+        """The log-odds of a yes, after a built chat that ends on a question, less the reader's own taste for it."""
+        if not re.search(english.YES_OR_NO, parts_of(chat[-1])[-1]["text"]):
+            chat = _reworded(chat, "", f" {YES_OR_NO}")
+        if self.is_local and self.can_judge and "taste" not in self.learnt:
+            circle = with_times([_red_circle()], [0], 1)
+            controls = (self._yes([said("user", *circle, f"{text} {YES_OR_NO}")]) for text in CONTROLS)
+            self.learnt["taste"] = float(sum(controls)) / len(CONTROLS)
+        return float(self._yes(chat)) - self.learnt.get("taste", 0.0)
+
+    def _weighed(self, evidence: Evidence, text: str, weigh: Callable[[Chat], Any]) -> Tensor:
+        """What it makes of a text after the evidence. Training keeps that."""
+        chat = [said("user", {"type": "video", "video": evidence}, text)]
+        named = {f"{evidence.clues} {evidence.finding} {text}": chat}
+        archive = evidence.memory.pictures.archive
+        return through(archive, REMARKS, named, lambda _: [torch.as_tensor(weigh(self.fit(chat)[1]))])[0]
+
+    def odds_of(self, evidence: Evidence, question: str) -> float:
+        return float(self._weighed(evidence, question, self.odds))
+
     def is_unsure(self, evidence: Evidence, question: Question) -> bool:
         """Whether this evidence leaves two of the question's options about as likely."""
-
-        def lead(chats: list[Chat]) -> list[Tensor]:
-            letters = LETTERS[: len(question.options)]
-            return [-self.weigh(self.fit(chats[0])[1], letters, question.bare_options).softmax(0).topk(2).values.diff()]
-
-        chat = [said("user", {"type": "video", "video": evidence}, question.prompt)]
-        name = f"{evidence.clues} {evidence.finding} {question.prompt}"
-        return bool(through(evidence.memory.pictures.archive, REMARKS, {name: chat}, lead)[0] < SURE_LEAD)
+        best, next_best = self._weighed(evidence, question.prompt, lambda chat: self.chances(chat, question)).topk(2)[0]
+        return bool(best - next_best < SURE_LEAD)
 
     def sees(self, memory: VideoMemory, moment: Moment, text: str, prior: float = 0.0) -> bool:
         """Whether the frame shows `text`. Each reader's own taste for yes or no is found by asking of a blank frame.

@@ -31,6 +31,8 @@ DENIAL = (
     r"(?:\bnot|n't|\bnever|\bcannot) (?:\w+ )?(?:see|seen|find|hear|show|shown|visible|appear|mention\w*|say|present)\b"
     r"|\bthere (?:is|are|was|were) no\b|^no \w+(?: \w+)? (?:is|are|was|were|appears?)\b|\bnothing can be seen\b"
 )
+YES_OR_NO = r"(?i)\byes\W+or\W+no\b"
+OTHER_OPTIONS = r"(?i:\bof the (?:above|below))\b|\b[A-E]\)? (?:and|n?or) \(?[A-E]\b"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"
 INSTRUCTING = r"^(?:please )?(?:describe|summari[sz]e|list|write|explain|cover|give|tell|is|are|does|do)\b"
 HEADINGS = r"^question ?:|\b(?:options|choices) ?:$"

@@ -37,7 +37,8 @@ Intent = Literal[
 ]
 INTENTS: tuple[Intent, ...] = get_args(Intent)
 # The kind of answer. polar: yes or no. tally: how many things came or went by. course: which way one went.
-Wanted = Literal["open", "polar", "tally", "course"]
+# outline: all that happens, part by part.
+Wanted = Literal["open", "polar", "tally", "course", "outline"]
 WORDINGS = Lesson(Path(__file__).with_name("wordings.txt"), INTENTS)  # its flags: it follows, and it names a time
 THINGS = Lesson(Path(__file__).with_name("things.txt"), get_args(Wanted))
 

@@ -1,6 +1,6 @@
 """Small networks on a sentence encoder, which learn from a file of examples to label a question and to mark its words.
 
-Each is fitted on first use, in well under a minute, and kept in the Hugging Face home folder.
+Each is fitted on first use, in a minute or two, and kept in the Hugging Face home folder.
 """
 
 import hashlib

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from .questions import LETTERS
+from . import english
+from .questions import LETTERS, SENTENCE_END
 from .times import CLOCK, NUMBER_WORDS, to_seconds
 
 ARTICLES = ("a", "an", "the")
@@ -53,6 +54,11 @@ def parse_choice(reply: str, options: Sequence[str]) -> int | None:
     quoted = [i for i, option in enumerate(options) if contains(text, option)]
     whole = [i for i in quoted if not any(i != j and contains(options[j], options[i]) for j in quoted)]
     return whole[0] if len(whole) == 1 else None
+
+
+def is_denial(reply: str) -> bool:
+    """Whether it begins by saying that something is not in the video."""
+    return bool(re.search(english.DENIAL, SENTENCE_END.split(reply.strip().replace("\u2019", "'").lower())[0]))
 
 
 def parse_count(reply: str) -> str | None:

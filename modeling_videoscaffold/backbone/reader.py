@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import LogitsProcessor
 
 from videoscaffold.processing.messages import Chat, said
 from videoscaffold.processing.questions import CHOICE_OPENING
@@ -22,7 +23,7 @@ from ..events.timed import Moment
 from ..interface.qformer import ADAPTIVE_STEPS
 from ..interface.sight import Sight
 from ..prompt import Shown, Still, pictures_in
-from ..reader import MAX_NEW_TOKENS, Reader
+from ..reader import MAX_NEW_TOKENS, Reader, Weighed
 
 # An overview's most tokens and most frames. On two cores, these take as long as people will wait for one answer.
 CPU_BUDGET, ACCELERATOR_BUDGET = (2048, 12), (12288, 24)
@@ -40,6 +41,17 @@ class Tokenised(NamedTuple):
 
     ids: list[int]
     pictures: Sequence[Still | Shown]
+
+
+class _Sureness(LogitsProcessor):
+    """Notes each row's highest log-probability at each step."""
+
+    def __init__(self) -> None:
+        self.steps: list[Tensor] = []
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        self.steps.append(scores.log_softmax(-1).amax(-1))
+        return scores
 
 
 class BackboneReader(Reader):
@@ -182,14 +194,16 @@ class BackboneReader(Reader):
     def keeping_prefix(self) -> Reader:
         return _PrefixReader(self.sight) if self.is_stock else self
 
-    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[str]:
+    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[Weighed]:
         if not {"max_length", "generation_config"} & generate_kwargs.keys():
             generate_kwargs.setdefault("max_new_tokens", MAX_NEW_TOKENS)
+        processors = [*(generate_kwargs.pop("logits_processor", None) or ()), sureness := _Sureness()]
         with self._as_before_training():
             inputs, _ = self.inputs([self.tokenised(chat) for chat in chats])
-            output = self.generate(inputs, **generate_kwargs)
+            output = self.generate(inputs, logits_processor=processors, **generate_kwargs)
         new_ids = getattr(output, "sequences", output)[:, inputs["input_ids"].shape[1] :]
-        return [text.strip() for text in self.processor.batch_decode(new_ids, skip_special_tokens=True)]
+        texts, rows = self.processor.batch_decode(new_ids, skip_special_tokens=True), torch.stack(sureness.steps, 1)
+        return [Weighed.of(text.strip(), row) for text, row in zip(texts, rows[:: len(rows) // len(texts)].tolist(), strict=True)]
 
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
         """Each word is scored on the token with which the template would have the model write it."""

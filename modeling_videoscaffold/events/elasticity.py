@@ -9,7 +9,7 @@ MIN_STEP_SECONDS = 2.9  # three frames; nobody would call less a step
 MIN_MEMBERS = 3  # of an event above level 1 that no fixed threshold ends
 LEAST_CHANGE = 0.02  # a cosine distance; noise stays below it
 TURN_CHANGE = 0.05  # what it counts for that motion starts or stops, which a whole frame's embedding hardly shows
-CUT_FRAMES, CUT_FACTOR = 6, 1.3  # while the camera swings, a cut must stand this far above these last frames' errors
+CUT_FRAMES, CUT_FACTOR = 6, 2.0  # while the camera swings, a cut must stand this far above these last frames' errors
 SAME_SCENE = 0.7  # a cosine: frames of one unedited shot stay above it, and those of two clips fall below
 
 

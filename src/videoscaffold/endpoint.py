@@ -16,7 +16,7 @@ from videoscaffold.modeling_videoscaffold import VideoScaffoldConfig
 from videoscaffold.modeling_videoscaffold.events.pixels import compress
 from videoscaffold.modeling_videoscaffold.events.timed import Moment
 from videoscaffold.modeling_videoscaffold.prompt import Shown, Still, pictures_in
-from videoscaffold.modeling_videoscaffold.reader import MAX_NEW_TOKENS, Reader, TooMuchError
+from videoscaffold.modeling_videoscaffold.reader import MAX_NEW_TOKENS, Reader, TooMuchError, Weighed
 from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.media.containers import describe, is_address
 from videoscaffold.processing.messages import Chat, Message, text_of
@@ -48,6 +48,10 @@ def _message(message: Message) -> dict[str, Any]:
         p if "text" in p else {"type": "image_url", "image_url": {"url": _url(p["image"])}} for p in message["content"]
     ]
     return {"role": message["role"], "content": parts if pictures_in([message]) else text_of(message)}
+
+
+def _tokens(choice: Any) -> list[Any]:
+    return (choice.logprobs and choice.logprobs.content) or []
 
 
 class Endpoint(Reader):
@@ -129,11 +133,12 @@ class Endpoint(Reader):
                 self._most_pictures = int(stated[1])
             raise TooMuchError(f"{self.name} does not take a prompt with {count} pictures.") from None
 
-    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[str]:
+    def write(self, chats: Sequence[Chat], **generate_kwargs: Any) -> list[Weighed]:
         streamer, is_sampled = generate_kwargs.pop("streamer", None), generate_kwargs.pop("do_sample", False)
         options = {
             "max_tokens": generate_kwargs.pop("max_new_tokens", MAX_NEW_TOKENS),
             "temperature": float(is_sampled),
+            "logprobs": True,
         }
         if unknown := sorted(generate_kwargs.keys() - SAMPLING.keys()):
             raise ValueError(
@@ -142,16 +147,18 @@ class Endpoint(Reader):
         options |= {SAMPLING[name]: value for name, value in generate_kwargs.items()}
         with self._explained():
             if streamer is None:
-                return [(self._complete(chat, **options).choices[0].message.content or "").strip() for chat in chats]
-            chunks, text, is_whole = self._complete(chats[0], stream=True, **options), "", False
+                choices = (self._complete(chat, **options).choices[0] for chat in chats)
+                return [Weighed.of((c.message.content or "").strip(), [t.logprob for t in _tokens(c)]) for c in choices]
+            chunks, text, is_whole, logprobs = self._complete(chats[0], stream=True, **options), "", False, []
             streamer.put(torch.empty(0, dtype=torch.long))
             for choice in (choice for chunk in chunks for choice in chunk.choices):
                 text, is_whole = text + (piece := choice.delta.content or ""), is_whole or bool(choice.finish_reason)
+                logprobs += [token.logprob for token in _tokens(choice)]
                 streamer.put(self.processor.tokenize(piece))
             streamer.end()
         if not is_whole:
             raise EndpointError(f"{self.name} broke off its answer.")
-        return [text.strip()]
+        return [Weighed.of(text.strip(), logprobs)]
 
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
         """The written reply decides. Log-probabilities, where the server gives them, say by how much."""
@@ -159,7 +166,7 @@ class Endpoint(Reader):
             choice = self._complete(
                 chat, max_tokens=MAX_NEW_TOKENS, temperature=0, logprobs=True, top_logprobs=20
             ).choices[0]
-            text, tokens = choice.message.content or "", (choice.logprobs and choice.logprobs.content) or []
+            text, tokens = choice.message.content or "", _tokens(choice)
         named = parse_choice(text, meanings or words)
         for token in tokens:
             listed = [(other.token.strip(" \n(*.)"), other.logprob) for other in token.top_logprobs or ()]
