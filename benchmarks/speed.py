@@ -56,7 +56,7 @@ class Rate(BaseStreamer):
 
 def bare_decode(path: str) -> None:
     with av.open(path) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         for _ in container.decode(video=0):
             pass
 

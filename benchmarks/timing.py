@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def timed(function: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[T, float]:
+def timed[T](function: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[T, float]:
     start = time.perf_counter()
     return function(*args, **kwargs), time.perf_counter() - start

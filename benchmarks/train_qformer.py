@@ -93,7 +93,7 @@ class Ranking:
         self.model, self.settings = qa.model.requires_grad_(False), model_settings(qa)
         self.collator = VideoCollator(qa.processor, cache=VideoCache(cache_folder, self.model))
 
-    def view(self, items: Sequence[Item]) -> "Ranking":
+    def view(self, items: Sequence[Item]) -> Ranking:
         return self
 
     @torch.no_grad()

@@ -114,5 +114,7 @@ class _Sampling:
         while (share := self.reader.room_for(chat := self._chat(item, question, frames))) < 1 and len(frames) > 1:
             frames = evenly(frames, max(1, int(share * len(frames))))
         if question.options and not self.baseline.generate:
-            return question.options[int(self.reader.weigh(chat, LETTERS[: len(question.options)], question.bare_options).argmax())]
+            return question.options[
+                int(self.reader.weigh(chat, LETTERS[: len(question.options)], question.bare_options).argmax())
+            ]
         return str(self.reader.write([chat], max_new_tokens=MAX_TOKENS[item.kind], do_sample=False)[0])

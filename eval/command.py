@@ -56,7 +56,7 @@ def _variants(args: Namespace) -> dict[str, Record]:
         for sweep in args.sweep:
             field, values = sweep.split("=", 1)
             variants |= {f"{field}={value}": {**given, field: value} for value in yaml.safe_load(f"[{values}]")}
-    except (TypeError, ValueError, yaml.YAMLError):
+    except TypeError, ValueError, yaml.YAMLError:
         raise ValueError('Write --settings as {"field": value}, and --sweep as field=value,value.') from None
     known = VideoScaffoldConfig().settings
     for settings in variants.values():

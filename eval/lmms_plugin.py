@@ -70,7 +70,7 @@ class VideoScaffold(lmms):
         keys = GENERATION_KEYS + (SAMPLING_KEYS if given.get("do_sample") else ())
         options: dict[str, Any] = {"max_new_tokens": MAX_NEW_TOKENS} | {key: given[key] for key in keys if key in given}
         if stream is None:
-            reply = self.qa.reader.write([[said("user", text)]], **options)[0]
+            reply: str = self.qa.reader.write([[said("user", text)]], **options)[0]
         else:
             context, question = split_prompt(text, self.task_dict[task][split][doc_id])
             reply = stream.ask(question, context=context, follow_up=False, **options)["answer"]

@@ -44,7 +44,7 @@ class Accuracy(_Metric):
     inputs = {"predictions": TEXT, "references": TEXT, "options": TEXTS}  # noqa: RUF012
 
     def _compute(self, predictions: Any, references: Any, options: Any, groups: Groups = None) -> dict[str, Any]:
-        chosen = map(parse_choice, predictions, options)
+        chosen = map(parse_choice, predictions, options, strict=False)
         rows = zip(chosen, references, options, strict=True)
         return _accuracy([None if index is None else texts[index] == right for index, right, texts in rows], groups)
 

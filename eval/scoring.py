@@ -101,7 +101,7 @@ def score(suite: Suite, records: Sequence[Record], judge: Judge | None = None) -
         items, replies, confidences = zip(*pairs, strict=True)
         result = _mark(kind, items, ["" if reply is None else reply for reply in replies], judge)
         unparsed += result.pop("unparsed") - replies.count(None) if "unparsed" in result else 0
-        marked += map(Marked, items, result.pop("verdicts", ()), confidences)
+        marked += map(Marked, items, result.pop("verdicts", ()), confidences, strict=False)
         metrics |= result
     if marked:
         metrics |= _accuracies(list(_with_alerts_joined(marked)))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import batched, combinations
 from pathlib import Path
 from statistics import fmean
 
@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from tqdm.auto import tqdm
 
 from videoscaffold import VideoQAPipeline
-from videoscaffold.modeling_videoscaffold.batching import batched, evenly
+from videoscaffold.modeling_videoscaffold.batching import evenly
 from videoscaffold.modeling_videoscaffold.events.pixels import decompress
 from videoscaffold.modeling_videoscaffold.memory.watching import EMBED_BATCH
 from videoscaffold.processing import Video

@@ -238,7 +238,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
         super().save_pretrained(save_directory, *args, **kwargs)
 
     @classmethod
-    def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple["VideoScaffoldConfig", dict[str, Any]]:
+    def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple[VideoScaffoldConfig, dict[str, Any]]:
         """Wraps a stock backbone's config. Also returns the keywords that are not settings."""
         check_backbone(vlm_config)
         names, preset = cls.__annotations__, kwargs.pop("preset", None)

@@ -56,7 +56,7 @@ class VideoScaffoldPreTrainedModel(Installed, PreTrainedModel):
     _keep_in_fp32_modules = ["model.event_encoder", "model.segmenter", "model.consolidator", "model.interface"]  # noqa: RUF012
 
     if TYPE_CHECKING:
-        base_model: "VideoScaffoldWatcher"
+        base_model: VideoScaffoldWatcher
 
     @property
     def device(self) -> torch.device:

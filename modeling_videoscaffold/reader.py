@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import Any, Self
 
 import torch
@@ -15,7 +16,6 @@ from videoscaffold.processing import VideoScaffoldProcessor, english
 from videoscaffold.processing.messages import Chat, parts_of, said
 from videoscaffold.processing.questions import LETTERS, Question
 
-from .batching import batched
 from .configuration import VideoScaffoldConfig
 from .events.timed import Moment
 from .memory.archive import through
@@ -99,7 +99,7 @@ class Reader(ABC):
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
         """The log-probability, up to a constant, of each word as the answer. With `meanings`, they are letters."""
 
-    def keeping_prefix(self) -> "Reader":
+    def keeping_prefix(self) -> Reader:
         """A reader for one thread, which is quicker at many questions about the same pictures."""
         return self
 

@@ -60,7 +60,7 @@ def _origins(before: list[int], after: list[int]) -> list[int]:
 
 
 def splice(
-    model: "VideoScaffoldModel", input_ids: Tensor, mask: Tensor | None, batch: VideoBatch, for_generation: bool = False
+    model: VideoScaffoldModel, input_ids: Tensor, mask: Tensor | None, batch: VideoBatch, for_generation: bool = False
 ) -> Spliced:
     """Watches each video, gathers the evidence for its chat's last question, and builds the chat anew around that.
 

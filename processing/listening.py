@@ -91,7 +91,7 @@ class Listener:
         file = Path(constants.HF_HOME, "videoscaffold", f"{lesson.file.stem}-{name}.safetensors")
         try:
             network.load_state_dict(load_file(file))
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             self._fit(network, lesson)
             with suppress(OSError, SafetensorError):  # then the next process fits it again
                 file.parent.mkdir(parents=True, exist_ok=True)

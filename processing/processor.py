@@ -53,9 +53,9 @@ class VideoBatch:
     """
 
     rows: Sequence[Asked | None]
-    processor: "VideoScaffoldProcessor"
+    processor: VideoScaffoldProcessor
 
-    def to(self, *args: Any, **kwargs: Any) -> "VideoBatch":
+    def to(self, *args: Any, **kwargs: Any) -> VideoBatch:
         """Does nothing: the model moves each frame to its device."""
         return self
 

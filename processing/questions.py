@@ -41,7 +41,7 @@ class Question:
     request: str = CHOICE_REQUEST
 
     @classmethod
-    def parse(cls, text: str, options: Options | None = None) -> "Question":
+    def parse(cls, text: str, options: Options | None = None) -> Question:
         if not isinstance(text, str) or not text.strip():
             raise ValueError(f"A question must be some text, got {text!r}.")
         given = () if options is None or not len(options) else _given(options)

@@ -41,7 +41,7 @@ class Sentence(NamedTuple):
     word_ends: Sequence[Sequence[Any]] = ()  # for each word, where it ends: in the text, and in seconds
     language: str = ""
 
-    def until(self, seconds: float) -> "Sentence":
+    def until(self, seconds: float) -> Sentence:
         """Without the words that are not over by then."""
         length = max((length for length, end in self.word_ends if end <= seconds), default=0)
         return self if self.end_seconds <= seconds else self._replace(end_seconds=seconds, text=self.text[:length])

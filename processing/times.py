@@ -32,7 +32,7 @@ class Window(NamedTuple):
     marks: tuple[float, ...] = ()
 
     @classmethod
-    def over(cls, times: Sequence[float]) -> "Window":
+    def over(cls, times: Sequence[float]) -> Window:
         """The one moment, or all from the first to the last."""
         return (
             cls(times[0], is_instant=True)

@@ -6,6 +6,7 @@ import json
 import os
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from safetensors.torch import load, save
 from videoscaffold.caching import Cache
 from videoscaffold.identity import digest, stamp, versions, weights_digest
 from videoscaffold.modeling_videoscaffold import VideoScaffoldForConditionalGeneration
-from videoscaffold.modeling_videoscaffold.batching import batched
 from videoscaffold.modeling_videoscaffold.interface.sight import PATCHES, TOKENS
 from videoscaffold.modeling_videoscaffold.memory.archive import Archive
 from videoscaffold.modeling_videoscaffold.memory.senses import Senses
@@ -64,7 +64,14 @@ class CachedVideo:
         stored, memory = load(self.frames), VideoMemory()
         memory.archive_in(self.archive)
         pictures = (picture.numpy().tobytes() for picture in stored["pictures"].split(stored["lengths"].tolist()))
-        glances = map(Glance, stored["seconds"].tolist(), stored["thumbnails"], pictures, *stored["flags"].T.tolist())
+        glances = map(
+            Glance,
+            stored["seconds"].tolist(),
+            stored["thumbnails"],
+            pictures,
+            *stored["flags"].T.tolist(),
+            strict=False,
+        )
         words, passages = json.loads(stored["others"].numpy().tobytes())
         for source, data in words.items():
             memory.tracks[source].unpack(data, {})

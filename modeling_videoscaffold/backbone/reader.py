@@ -203,7 +203,10 @@ class BackboneReader(Reader):
             output = self.generate(inputs, logits_processor=processors, **generate_kwargs)
         new_ids = getattr(output, "sequences", output)[:, inputs["input_ids"].shape[1] :]
         texts, rows = self.processor.batch_decode(new_ids, skip_special_tokens=True), torch.stack(sureness.steps, 1)
-        return [Weighed.of(text.strip(), row) for text, row in zip(texts, rows[:: len(rows) // len(texts)].tolist(), strict=True)]
+        return [
+            Weighed.of(text.strip(), row)
+            for text, row in zip(texts, rows[:: len(rows) // len(texts)].tolist(), strict=True)
+        ]
 
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
         """Each word is scored on the token with which the template would have the model write it."""

@@ -84,11 +84,11 @@ class Unhooked(Wrapper):
         self.body = body
 
     @classmethod
-    def of_components(cls, config: ComponentsConfig, tower: nn.Module, causal_lm: Any) -> "Unhooked":
+    def of_components(cls, config: ComponentsConfig, tower: nn.Module, causal_lm: Any) -> Unhooked:
         return cls(ComponentsModel(config, tower, causal_lm.base_model), causal_lm)
 
     @classmethod
-    def of_instructblip(cls, stock: Any) -> "Unhooked":
+    def of_instructblip(cls, stock: Any) -> Unhooked:
         """The stock class holds a whole causal LM, so its parts move into the class that holds only the body."""
         with torch.device("meta"):
             body = InstructBlipModel(stock.config)

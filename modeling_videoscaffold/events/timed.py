@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from torch import Tensor
 
@@ -74,10 +73,7 @@ class Event(Timed):
         return 3 * (self.summary.nbytes + OBJECT_BYTES)
 
 
-T = TypeVar("T", bound=Timed)
-
-
-def starting_in(items: Sequence[T], start_seconds: float, end_seconds: float) -> Sequence[T]:
+def starting_in[T: Timed](items: Sequence[T], start_seconds: float, end_seconds: float) -> Sequence[T]:
     first, last = (bisect_left(items, t, key=lambda item: item.start_seconds) for t in (start_seconds, end_seconds))
     return items[first:last]
 

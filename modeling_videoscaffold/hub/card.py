@@ -21,7 +21,7 @@ def _public(name: str | None) -> str | None:
 
 
 def make_card(
-    model: "VideoScaffoldForConditionalGeneration", name: str, is_adapter: bool = False, source: str | None = None
+    model: VideoScaffoldForConditionalGeneration, name: str, is_adapter: bool = False, source: str | None = None
 ) -> ModelCard:
     """`source` is what the model is loaded by, if that is not `name`."""
     config, inner = model.config, model.model

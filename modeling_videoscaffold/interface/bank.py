@@ -11,7 +11,7 @@ class Bank(NamedTuple):
     entries: Tensor  # (length, tokens, width)
     counts: Tensor  # (length, tokens): how many steps each token averages
 
-    def like(self, weights: Tensor) -> "Bank":
+    def like(self, weights: Tensor) -> Bank:
         return Bank(self.entries.to(weights), self.counts.to(weights.device))
 
 

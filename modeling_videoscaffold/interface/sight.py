@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import batched, groupby
 from typing import NamedTuple
 
 import torch
@@ -14,7 +14,7 @@ from videoscaffold.processing import VideoScaffoldProcessor
 from videoscaffold.processing.threads import allowed_threads, torch_threads
 
 from ..backbone.wrapper import Wrapper
-from ..batching import batched, evenly
+from ..batching import evenly
 from ..configuration import VideoScaffoldConfig
 from ..events.consolidation import EventConsolidator
 from ..events.pixels import open_jpeg

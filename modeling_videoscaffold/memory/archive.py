@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from safetensors.torch import save
 from torch import Tensor
 
 from videoscaffold.caching import Cache
 from videoscaffold.identity import digest
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Archive:
             self.cache.write(digest([self.name, kind, name]), save({kind: tensor.detach().cpu().contiguous()}))
 
 
-def through(
+def through[T](
     archive: Archive | None, kind: str, items: dict[str, T], compute: Callable[[list[T]], Sequence[Tensor]]
 ) -> list[Tensor]:
     """A tensor for each named item: from the archive where it has one, and else computed and archived."""

@@ -1,7 +1,5 @@
 """Keeps the pictures within their budget by folding away what would be missed least."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby

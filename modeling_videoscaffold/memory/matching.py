@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import NamedTuple
 
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor
 from videoscaffold.processing.motion.passages import bulk
 from videoscaffold.processing.questions import Question
 
-from ..batching import batched
 from ..events.timed import Crop, Event, Moment, index_at, starting_in
 from .track import Clue
 

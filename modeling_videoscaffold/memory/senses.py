@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from videoscaffold.processing.screen.reading import ScreenReader
 from videoscaffold.processing.speech import Transcriber
 from videoscaffold.processing.threads import allowed_threads
 
-from ..batching import batched
 from ..configuration import VideoScaffoldConfig
 from .watching import CHUNK_FRAMES, Glance, glance
 

@@ -51,7 +51,7 @@ class SpokenTrack(Track):
     lines: Sequence[Any] = ()
     size_bytes = 0
 
-    def add(self, watcher: "Watcher", items: Sequence[Any], limit_bytes: float) -> None:
+    def add(self, watcher: Watcher, items: Sequence[Any], limit_bytes: float) -> None:
         self.lines = sorted([*self.lines, *items], key=lambda line: line[:3])
         self.size_bytes += size_of(items)
         self.forget(limit_bytes)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .watching import Watcher
 
 Packed = tuple[dict[str, Any], dict[str, Tensor]]  # JSON, and tensors
-TRACKS: dict[str, type["Track"]] = {}
+TRACKS: dict[str, type[Track]] = {}
 
 
 class Clue(NamedTuple):
@@ -65,22 +65,22 @@ class Track(ABC):
     def size_bytes(self) -> int: ...
 
     @abstractmethod
-    def add(self, watcher: "Watcher", items: Sequence[Any], limit_bytes: float) -> None:
+    def add(self, watcher: Watcher, items: Sequence[Any], limit_bytes: float) -> None:
         """Takes in more, and forgets what does not fit."""
 
     @abstractmethod
-    def search(self, search: "Search") -> list[Clue]:
+    def search(self, search: Search) -> list[Clue]:
         """What the question points to, best first, or nothing."""
 
-    def beside(self, search: "Search", seconds: Sequence[float]) -> list[Clue]:
+    def beside(self, search: Search, seconds: Sequence[float]) -> list[Clue]:
         """What goes with the evidence at these times, nearest first."""
         return []
 
-    def gist(self, search: "Search") -> list[Clue]:
+    def gist(self, search: Search) -> list[Clue]:
         """Words from all over the stretch, for a summary."""
         return []
 
-    def title(self, search: "Search") -> str:
+    def title(self, search: Search) -> str:
         """Words that could head the stretch."""
         return ""
 

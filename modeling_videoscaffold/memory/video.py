@@ -27,7 +27,7 @@ class SourceFile(NamedTuple):
     modified_ns: int
 
     @classmethod
-    def of(cls, video: Video) -> "SourceFile | None":
+    def of(cls, video: Video) -> SourceFile | None:
         """As it was while it was decoded, and not as it is now."""
         version = video.file_version
         return cls(str(video.source.resolve()), *version) if version and isinstance(video.source, Path) else None
@@ -99,5 +99,5 @@ class VideoMemory:
         if moments and end_seconds > moments[-1].start_seconds:
             moments[-1] = replace(moments[-1], end_seconds=end_seconds)
 
-    def snapshot(self) -> "VideoMemory":
+    def snapshot(self) -> VideoMemory:
         return replace(self, tracks={source: track.snapshot() for source, track in self.tracks.items()})

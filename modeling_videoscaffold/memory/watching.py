@@ -1,11 +1,10 @@
 """Turns frames into moments and events. A whole file and a live stream both come through `Watcher.observe`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from torch import Tensor
 
 from videoscaffold.processing.threads import torch_threads
 
-from ..batching import batched
 from ..configuration import VideoScaffoldConfig
 from ..events.consolidation import EventConsolidator
 from ..events.elasticity import HISTORY, MIN_MEMBERS, MIN_STEP_SECONDS, TURN_CHANGE, is_swing, stands_out

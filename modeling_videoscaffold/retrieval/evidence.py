@@ -90,7 +90,7 @@ class Evidence:
         return list(first.values())
 
     @classmethod
-    def of(cls, memory: VideoMemory, moment: Moment, form: Form = "frames") -> "Evidence":
+    def of(cls, memory: VideoMemory, moment: Moment, form: Form = "frames") -> Evidence:
         """One frame on its own."""
         start, end = moment.start_seconds, moment.end_seconds
         event = Event(start, end, moment.errors, start, moment.embedding, moment.embedding, moment.embedding)

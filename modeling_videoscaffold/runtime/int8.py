@@ -6,7 +6,7 @@ The twin shares everything else, and the model itself is never changed. What is 
 import copy
 from collections.abc import Sequence
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +22,6 @@ LAYER_OUTPUTS = ("output_hidden_states", "output_attentions")
 # Models that do nothing between their layers, which are Llama's or SigLIP's.
 DECODERS = ("LlamaModel", "MistralModel", "Qwen2Model", "Qwen3Model", "Qwen2VLTextModel", "Qwen2_5_VLTextModel")
 ENCODERS = ("SiglipEncoder", "SmolVLMEncoder", "Idefics3Encoder")
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class _StandIn(nn.Module):
@@ -154,7 +152,7 @@ def _unless_layers_are_wanted(twin: Any, model: PreTrainedModel) -> Any:
     return outer
 
 
-def in_int8(module: AnyModule, is_wanted: bool = True) -> AnyModule:
+def in_int8[AnyModule: nn.Module](module: AnyModule, is_wanted: bool = True) -> AnyModule:
     """A twin for one call. With gradients on, or with nothing to convert, it is the module itself."""
     if not is_wanted or torch.is_grad_enabled() or isinstance(module, nn.ModuleList):
         return module

@@ -35,7 +35,7 @@ LayerKind = Literal["linear", "encoder", "decoder"]
 State = tuple[int, torch.dtype, bytes]
 
 _LOADED = WeakIdKeyDictionary()  # for each weight: where it came from, and its state then
-_OPEN: WeakKeyDictionary[nn.Module, dict[Any, tuple[Any, "Session"]]] = WeakKeyDictionary()
+_OPEN: WeakKeyDictionary[nn.Module, dict[Any, tuple[Any, Session]]] = WeakKeyDictionary()
 _OPENING = threading.Lock()
 
 

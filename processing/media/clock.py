@@ -15,7 +15,7 @@ FALLBACK_RATE = 25  # FFmpeg's own for a stream that states none
 
 def may_jump(container: InputContainer) -> bool:
     """Whether time stamps are a broadcaster's clock, as in MPEG-TS, and not places in the file, as in MP4."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def usual_seconds(stream: av.VideoStream | av.AudioStream) -> float:
@@ -47,7 +47,7 @@ def timed_packets(
     latest: dict[int, tuple[float, float]] = {}  # for each stream, when its latest packet starts and ends
     try:
         for packet in container.demux(streams):
-            unit, index = float(packet.time_base or 0), packet.stream.index
+            unit, index = float(packet.time_base or 0), packet.stream_index
             stamp = packet.dts if is_broadcast or packet.pts is None else packet.pts
             if stamp is not None and not packet.is_discard and index in leading:
                 origin = stamp * unit if origin is None else origin

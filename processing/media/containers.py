@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,8 +20,10 @@ from .network import READ_ERRORS, Client
 from .network import TIMEOUT_SECONDS as TIMEOUT_SECONDS
 from .network import is_address as is_address
 
+PYAV = int(av.__version__.split(".")[0])  # lmms-eval still needs 15
 LIVE_PROBE_MICROSECONDS = "1000000"  # FFmpeg's default delays the first frame by five seconds
 HEAD_BYTES = 4096  # enough to tell a playlist, or an MP4 whose index comes first
+TRANSPORT_PACKETS = rb"(?s)(?:G.{187}){4}|(?:G.{191}){4}"  # MPEG-TS, and a camcorder's form of it
 PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
 
 
@@ -86,15 +89,17 @@ def _diagnose(head: bytes, error: av.FFmpegError) -> str:
 
 
 def open_av(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
-    # Made-up time stamps, PyAV's default, are wrong for B-frames; and a broadcast may renumber its tracks on the way.
-    options = {**options, "fflags": "-genpts", "merge_pmt_versions": "1"}
-    limits = DECODER_LIMITS if int(av.__version__.split(".")[0]) >= 18 else {}  # older ones crash on FLV and MPEG-PS
-    return av.open(source, "r", options=limits, container_options=options, metadata_errors="replace", **more)
+    options = {**options, "fflags": "-genpts"}  # made-up time stamps, PyAV's default, are wrong for B-frames
+    limits = DECODER_LIMITS if PYAV >= 18 else {}  # older ones crash on FLV and MPEG-PS
+    more |= {"metadata_errors": "replace"} if PYAV < 19 else {}  # older ones refuse a title that is not UTF-8
+    return av.open(source, "r", options=limits, container_options=options, **more)
 
 
 def open_container(file: Any, head: bytes, name: str, is_live: bool = False) -> InputContainer:
     """FFmpeg is allowed no protocol, so a playlist or a concat list cannot lead anywhere."""
     options = {"protocol_whitelist": "none"}
+    if re.search(TRANSPORT_PACKETS, head):
+        options["merge_pmt_versions"] = "1"  # a broadcast may renumber its tracks on the way
     if is_live:
         options["analyzeduration"] = LIVE_PROBE_MICROSECONDS
         if head.lstrip().startswith(b"--"):  # an IP camera's multipart JPEG carries no times

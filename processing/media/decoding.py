@@ -40,18 +40,18 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     """A moving picture before a still, then the track that is marked as the default, then the largest."""
 
     def merit(stream: av.VideoStream) -> tuple[int, ...]:
-        if stream.codec_context is None:
+        if (context := stream.codec_context) is None:
             return ()
         is_still = stream.frames == 1 or 0 < _promised_seconds(container, stream) < 1.5 * usual_seconds(stream)
-        return not is_still, bool(stream.disposition & Disposition.default), stream.width * stream.height
+        return not is_still, bool(stream.disposition & Disposition.default), context.width * context.height
 
     if not (streams := _moving_pictures(container)):
         raise VideoError(f"Cannot read {name}: it has no video stream.")
-    if (stream := max(streams, key=merit)).codec_context is None:
+    if (context := (stream := max(streams, key=merit)).codec_context) is None:
         raise VideoError(f"Cannot read {name}: there is no decoder for its video codec.")
-    check_picture_size(name, stream.width, stream.height)
-    is_light = stream.width * stream.height <= LIGHT_PIXELS and (os.cpu_count() or 1) <= FEW_CORES
-    stream.thread_type = "SLICE" if is_light else "AUTO"
+    check_picture_size(name, context.width, context.height)
+    is_light = context.width * context.height <= LIGHT_PIXELS and (os.cpu_count() or 1) <= FEW_CORES
+    context.thread_type = "SLICE" if is_light else "AUTO"
     return stream
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.filter import Graph
 from av.sidedata.sidedata import SideDataContainer
 from PIL import Image
 
@@ -47,7 +48,7 @@ class Display:
     def _scaled(self, frame: av.VideoFrame, width: int, matrix: int, target: str, is_fine: bool) -> np.ndarray:
         key = frame.width, frame.height, frame.format.name, frame.color_range, width, matrix, is_fine
         if key != self.graph_key:
-            self.graph, self.graph_key = av.filter.Graph(), key
+            self.graph, self.graph_key = Graph(), key
             space = "gbr" if frame.format.is_rgb else SCALER_MATRICES.get(matrix, "bt470bg")
             flags = "bilinear+accurate_rnd+full_chroma_int" if is_fine else "bilinear"
             levels = "tv" if target == "yuv444p" and frame.color_range != FULL_RANGE else "pc"

@@ -58,6 +58,6 @@ def content_key(source: Any) -> Hashable:
     try:
         for part in _parts(source):
             digest.update(part)
-    except (TypeError, ValueError, OSError):  # reading it will name the cause, if it is at fault
+    except TypeError, ValueError, OSError:  # reading it will name the cause, if it is at fault
         return _Itself(source)
     return digest.digest()

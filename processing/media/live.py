@@ -51,7 +51,7 @@ class LiveVideo:
         source: A camera (0, "camera:0"), an RTSP or HLS address, or anything that `read_frames` reads.
     """
 
-    def __init__(self, source: Any, fps: float, timeout_seconds: float, ears: "Ears | None" = None) -> None:
+    def __init__(self, source: Any, fps: float, timeout_seconds: float, ears: Ears | None = None) -> None:
         check_rate("fps", fps)
         check_rate("timeout", timeout_seconds)
         self.source, self.fps, self.timeout_seconds = source, fps, timeout_seconds

@@ -5,16 +5,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # A data loader's worker that collected its parent's garbage would wait for ever for FFmpeg's threads, which it lacks.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=gc.freeze)
 
 
-def prefetched(items: Generator[T, None, None], ahead: Callable[[T], int]) -> Iterator[T]:
+def prefetched[T](items: Generator[T], ahead: Callable[[T], int]) -> Iterator[T]:
     """The same items, none of which may be None, and the same errors at the same places.
 
     Args:

@@ -76,9 +76,7 @@ def sample(frames: Iterable[Pending], fps: float | None) -> Iterator[Pending]:
         yield passed_over
 
 
-def loaded(
-    frames: Iterable[Pending], fps: float | None, motion_fps: float | None = None
-) -> Generator[Frame, None, None]:
+def loaded(frames: Iterable[Pending], fps: float | None, motion_fps: float | None = None) -> Generator[Frame]:
     """The sampled frames' pixels. With `motion_fps`, each is `Followed`."""
     held: list[Pending] = []
 

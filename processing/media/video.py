@@ -142,7 +142,7 @@ class Video:
         spans: Spans = (),
         live_timeout: float = 0,
         versions: list[Any] | None = None,
-        ears: "Ears | None" = None,
+        ears: Ears | None = None,
         is_blind: bool = False,
     ) -> Iterator[Pending]:
         """At least the frames that `fps` or `spans` need. `versions` gets the file's, before and after.

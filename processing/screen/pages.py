@@ -25,10 +25,10 @@ class Piece(NamedTuple):
     def height(self) -> float:
         return self.bottom - self.top
 
-    def is_level_with(self, other: "Piece") -> bool:
+    def is_level_with(self, other: Piece) -> bool:
         return min(self.bottom, other.bottom) - max(self.top, other.top) > min(self.height, other.height) / 2
 
-    def overlaps(self, other: "Piece") -> bool:
+    def overlaps(self, other: Piece) -> bool:
         return self.is_level_with(other) and self.left < other.right and other.left < self.right
 
 
@@ -39,7 +39,7 @@ class Page(NamedTuple):
     end_seconds: float
     pieces: Sequence[Piece]
 
-    def until(self, seconds: float) -> "Page":
+    def until(self, seconds: float) -> Page:
         return Page(self.start_seconds, min(seconds, self.end_seconds), [p for p in self.pieces if p.seconds < seconds])
 
     @property

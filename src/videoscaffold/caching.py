@@ -65,7 +65,7 @@ class Cache:
             self.folder = Path(constants.HF_HOME).expanduser() / "videoscaffold" / kind
 
     @classmethod
-    def of_videos(cls) -> list["Cache"]:
+    def of_videos(cls) -> list[Cache]:
         elsewhere = (cls("training", link) for link in sorted(_home().glob("elsewhere/*")))
         return [cls("watched"), cls("training"), *(cache for cache in elsewhere if cache.folder.is_dir())]
 
@@ -96,13 +96,13 @@ class Cache:
         except OSError as error:
             warnings.warn(f"Cannot write to the cache {self.folder}: {error.strerror or error}.", stacklevel=1)
 
-    def read(self, name: str) -> tuple[bytes, dict[str, "Tensor"]]:
+    def read(self, name: str) -> tuple[bytes, dict[str, Tensor]]:
         """An entry as it is stored and as tensors; both empty if it is missing or damaged."""
         from safetensors.torch import load
 
         try:
             return (data := self.use(name).read_bytes()), load(data)
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             return b"", {}
 
     def write(self, name: str, data: bytes) -> None:

@@ -20,10 +20,10 @@ class Conversation:
     turns: Sequence[Turn] = ()
 
     @classmethod
-    def of(cls, history: Sequence[tuple[str, str]]) -> "Conversation":
+    def of(cls, history: Sequence[tuple[str, str]]) -> Conversation:
         return cls([Turn(Question.parse(asked), said) for asked, said in history])
 
-    def after(self, question: Question, answer: str, evidence: Evidence) -> "Conversation":
+    def after(self, question: Question, answer: str, evidence: Evidence) -> Conversation:
         cited = [clue for clue in evidence.clues if not clue.is_aside]
         return Conversation(
             [*self.turns, Turn(question, answer, evidence.basis, cited, evidence.subject)][-KEPT_TURNS:]
@@ -36,7 +36,7 @@ class Conversation:
         return [[q.stem, q.options, q.labels, bounds(q.given_window), *rest] for q, *rest in self.turns]
 
     @classmethod
-    def unpack(cls, rows: list[list[Any]]) -> "Conversation":
+    def unpack(cls, rows: list[list[Any]]) -> Conversation:
         """Rows of format version 1 end after the answer."""
         turns = []
         for stem, options, labels, window, *rest in rows:

@@ -42,7 +42,7 @@ def weights_digest(parameters: Iterable[Any], is_thorough: bool = True) -> str:
     return found.hexdigest()[:20]
 
 
-def model_settings(qa: "VideoQAPipeline", is_thorough: bool = True) -> dict[str, Any]:
+def model_settings(qa: VideoQAPipeline, is_thorough: bool = True) -> dict[str, Any]:
     """All that a pipeline's answers depend on."""
     model = qa.model
     return {

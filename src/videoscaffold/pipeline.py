@@ -47,10 +47,10 @@ class Unloaded(NamedTuple):
     device: None = None
 
     @classmethod
-    def from_pretrained(cls, name: str, **options: Any) -> "Unloaded":
+    def from_pretrained(cls, name: str, **options: Any) -> Unloaded:
         return cls(name, options)
 
-    def eval(self) -> "Unloaded":
+    def eval(self) -> Unloaded:
         return self
 
     def load(self, device: Any, is_served: bool) -> VideoScaffoldPreTrainedModel:

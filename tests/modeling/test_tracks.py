@@ -60,7 +60,7 @@ def smells():
             return {"names": [s.name for s in self.smells]}, {"times": torch.tensor([s.seconds for s in self.smells])}
 
         def unpack(self, data, tensors):
-            self.smells = list(map(Smell, tensors["times"].tolist(), data["names"]))
+            self.smells = list(map(Smell, tensors["times"].tolist(), data["names"], strict=False))
 
     yield
     TRACKS.pop("smells", None)

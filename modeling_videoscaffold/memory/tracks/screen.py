@@ -53,7 +53,7 @@ class ScreenTrack(Track):
     pages: Sequence[Page] = ()
     size_bytes = 0
 
-    def add(self, watcher: "Watcher", items: Sequence[Page], limit_bytes: float) -> None:
+    def add(self, watcher: Watcher, items: Sequence[Page], limit_bytes: float) -> None:
         pages = list(self.pages)
         for page in items:
             if pages and pages[-1].start_seconds == page.start_seconds:

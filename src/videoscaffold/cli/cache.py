@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # the `cache` command needs no torch
     from ..stream import Stream
 
 
-def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
+def watch(qa: VideoQAPipeline, path: Path) -> Stream:
     """As `qa.watch`. What the backbone makes of each frame is kept too."""
     from videoscaffold.modeling_videoscaffold.memory.archive import Archive
     from videoscaffold.processing.media.sound import sidecars
