@@ -31,6 +31,12 @@ DENIAL = (
     r"(?:\bnot|n't|\bnever|\bcannot) (?:\w+ )?(?:see|seen|find|hear|show|shown|visible|appear|mention\w*|say|present)\b"
     r"|\bthere (?:is|are|was|were) no\b|^no \w+(?: \w+)? (?:is|are|was|were|appears?)\b|\bnothing can be seen\b"
 )
+_SIDES = r"(?:the )?((?:(?:far|top|bottom|left|right)\b[ -]?)+)(?!hand (?:lane|shoulder))"
+COMING_FROM = rf"(?:\b(?:from|(?:in|enter\w*) (?:at|on)) |^(?=\w+ to )){_SIDES}"
+GOING_TO = rf"\b(?:to|towards?|(?:out|off|exit\w*|leav\w+) (?:at|on|of|by)|goes|went|turn\w*|head\w*) {_SIDES}"
+NEARING = r"\btowards? (?:the (?:camera|lens|viewer)|us|me)\b|\bapproach|\bcloser\b|\boncoming\b"
+RECEDING = r"\baway\b|\binto the distance\b"
+AMONG_OPTIONS = r"\bof (?:these|those|the following)\b"
 YES_OR_NO = r"(?i)\byes\W+or\W+no\b"
 OTHER_OPTIONS = r"(?i:\bof the (?:above|below))\b|\b[A-E]\)? (?:and|n?or) \(?[A-E]\b"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"

@@ -16,8 +16,8 @@ from ..memory.video import VideoMemory
 
 # pointed: at what the question names. overview: it names nothing that stands out. timed: at a time that it names.
 # clip: all of a short one. ordered: worked out from where things are seen.
-# everything: the model recalls nothing, whatever the question.
-Basis = Literal["pointed", "clip", "overview", "timed", "ordered", "everything"]
+# passing: from the crops of what moved. everything: the model recalls nothing, whatever the question.
+Basis = Literal["pointed", "clip", "overview", "timed", "ordered", "passing", "everything"]
 
 
 class Turn(NamedTuple):
@@ -39,9 +39,12 @@ class Evidence:
         subject: What was looked for.
         finding: What the memory worked out that a few frames cannot show, as a sentence for the prompt.
         answer: The whole reply, where the memory alone has it.
+        leaning: What the finding adds to each option's log-probability.
+        support: The chance that all which the question takes for granted is there.
         captions: A sentence about each frame.
         forgotten: Scenes that might have held the answer.
         stands_alone: The question names a subject of its own, so the turns before it could only mislead.
+        is_polar: It is to be answered with yes or no. Then `leaning` is what the memory adds to a yes.
     """
 
     memory: VideoMemory
@@ -52,9 +55,12 @@ class Evidence:
     subject: str = ""
     finding: str = ""
     answer: str | None = None
+    leaning: Sequence[float] = ()
+    support: float = 1.0
     captions: Sequence[str] = ()
     forgotten: Sequence[tuple[float, float]] = ()
     stands_alone: bool = False
+    is_polar: bool = False
 
     @cached_property
     def moments(self) -> list[Moment]:
@@ -76,13 +82,12 @@ class Evidence:
         return [seconds for _, group in groups for seconds in [next(group).start_seconds] * 3]
 
     @property
-    def spans(self) -> list[tuple[float, float]]:
-        """What a reply cites."""
-        return list(dict.fromkeys(clue[:2] for clue in self.clues if not clue.is_aside))
+    def is_found(self) -> bool:
+        return self.support >= 1 / 2
 
     @property
     def cited(self) -> list[Clue]:
-        """The same with their sources and words."""
+        """What a reply cites."""
         first: dict[object, Clue] = {}
         for clue in self.clues:
             if not clue.is_aside and (clue.text or not self.memory.pictures.is_blank):

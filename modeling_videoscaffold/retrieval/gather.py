@@ -49,7 +49,7 @@ class Gatherer(Searcher):
         is_written = is_captioned and self.reader.can_judge and not question.options and not has_words
         if is_written and evidence.basis == "overview" and count_scenes(evidence.moments) >= CAPTIONED_SCENES:
             return replace(evidence, captions=self.reader.captions(self.memory, evidence.moments))
-        names_its_own = evidence.basis in ("pointed", "timed", "ordered")
+        names_its_own = evidence.basis in ("pointed", "timed", "ordered", "passing")
         return replace(evidence, stands_alone=names_its_own and not before)
 
     def _found(self, search: Search, hint: Hint, before: Turn | None) -> Evidence:
@@ -58,7 +58,7 @@ class Gatherer(Searcher):
             or self.timed(search, hint)
             or self.plain(search, hint)
         )
-        if not hint.is_sure:
+        if not hint.is_sure and evidence.basis != "passing":
             evidence = self._widened(evidence, search, hint)
         elif (
             (hint.window or (hint.intent in DIRECTIONS and evidence.basis in ("timed", "ordered")))

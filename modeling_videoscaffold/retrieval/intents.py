@@ -17,6 +17,7 @@ from ..memory.matching import Search, View
 from ..memory.track import Clue
 from .evidence import Evidence, Turn
 from .ordering import Timeline
+from .passing import Passers
 from .searching import Searcher
 from .windows import around
 
@@ -31,6 +32,10 @@ def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) 
     direction, timeline, events = DIRECTIONS.get(hint.intent, 0), Timeline(search, hint.subject), searcher.tree[0]
     if hint.intent in ("when", "happens"):
         return _when(searcher, search, hint, is_known=before is not None)
+    if search.crops and hint.intent not in ("start", "middle", "end", "whole") and hint.wanted != "polar":
+        empty = searcher.evidence(search, hint, (), "passing")
+        if found := Passers(search, hint).worked_out(empty, direction):
+            return found
     if hint.intent in ("start", "middle", "end"):
         edge = around(search.view, events, direction * math.inf if direction else sum(search.view[1:]) / 2)
         return replace(searcher.plain(replace(search, view=edge), hint), basis="timed")

@@ -60,6 +60,10 @@ def count_scenes(moments: Sequence[Moment]) -> int:
     return int(((embeddings @ embeddings.T).tril(-1).amax(1) <= SAME_SCENE).sum())
 
 
+def is_one_scene(moments: Sequence[Moment]) -> bool:
+    return count_scenes(evenly(moments, MAX_CANDIDATES)) <= 1
+
+
 def _representatives(moments: Sequence[Moment], events: Sequence[Event]) -> list[Moment]:
     events = events[index_at(events, moments[0].start_seconds) : index_at(events, moments[-1].start_seconds) + 1]
     typical = (typical_moment(moments, event) for event in evenly(events, MAX_CANDIDATES // 4))

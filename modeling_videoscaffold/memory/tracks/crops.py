@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,18 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from videoscaffold.processing.motion.passages import Passage, Step
+from videoscaffold.processing.motion.passages import Passage, Step, bulk
 
 from ...events.keyframes import Look
 from ...events.pixels import decompress, resize
 from ...events.timed import Crop
 from ..archive import Archive, through
-from ..matching import CROP, Search
+from ..matching import CROP, Search, are_alike
 from ..track import Clue, Packed, Track, newest_within
 from ..watching import Watcher
 
 SIGNATURE_SIZE, SAME_LEVELS = (16, 16), 3.0  # crops that differ by less share one embedding, as a waving flag's do
 COMPARED = 128  # recent crops
+REFOUND_SECONDS, REFOUND_WAY = 1.5, 0.15  # the way is a share of the picture
 PATH_STEPS = 16  # that are kept of a path
 
 
@@ -31,6 +33,13 @@ def _size_of(crops: Sequence[Crop]) -> int:
 def _crop(passage: Passage, look: Look, seconds: float) -> Crop:
     path = [passage.path[round(i)] for i in np.linspace(0, len(passage.path) - 1, min(PATH_STEPS, len(passage.path)))]
     return Crop(seconds, seconds + 1, (), passage.picture, look, True, (passage[0], passage[1]), path)
+
+
+def _goes_on(earlier: Crop, later: Crop) -> bool:
+    """A thing that was lost in mid-picture is found again there."""
+    lost, found = earlier.path[-1], later.path[0]
+    is_near = abs(found.seconds - lost.seconds) < REFOUND_SECONDS and math.dist(lost.centre, found.centre) < REFOUND_WAY
+    return is_near and not lost.is_at_edge and earlier.span[1] < later.span[1] and are_alike(earlier, later)
 
 
 class CropTrack(Track):
@@ -76,7 +85,15 @@ class CropTrack(Track):
     def between(self, start_seconds: float, end_seconds: float, now_seconds: float) -> list[Crop]:
         """Those in view during the stretch whose picture is from no later than now, in the order of their coming."""
         seen = (crop for crop in self.crops if crop.span[0] < end_seconds and crop.span[1] > start_seconds)
-        return sorted((crop for crop in seen if crop.start_seconds < now_seconds), key=lambda crop: crop.span)
+        crops: list[Crop] = []
+        for crop in sorted((crop for crop in seen if crop.start_seconds < now_seconds), key=lambda crop: crop.span):
+            recent = range(max(0, len(crops) - COMPARED), len(crops))
+            if (place := next((i for i in reversed(recent) if _goes_on(crops[i], crop)), None)) is None:
+                crops.append(crop)
+            else:
+                span, path = (crops[place].span[0], crop.span[1]), [*crops[place].path, *crop.path]
+                crops[place] = replace(max(crops[place], crop, key=lambda c: bulk(c.path)), span=span, path=path)
+        return crops
 
     def search(self, search: Search) -> list[Clue]:
         scores = search.crop_scores(search.question.queries).amax(-1)
