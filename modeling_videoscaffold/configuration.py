@@ -138,6 +138,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Words
     audio: bool = True
     speech_model: str = DEFAULT_SPEECH_MODEL
+    own_subtitles: bool = True
     screen_text: bool = True
 
     # Interface

@@ -29,8 +29,8 @@ class Ears:
     """Listens while a video is decoded. Transcribing has its own thread, from which `deliver` is called.
 
     Attributes:
-        takes_text: A text track may stand in for the sound.
-        lacks_text: It was chosen, and has given no line yet.
+        takes_text: A subtitle file or a text track may stand in for the sound.
+        lacks_text: A text track was chosen, and has given no line yet.
     """
 
     def __init__(self, transcriber: Transcriber, deliver: Callable[[Said], object], offset_seconds: float = 0) -> None:
@@ -48,7 +48,7 @@ class Ears:
         return None if stream is None else Tap(stream, self._take)
 
     def _choose(self, container: InputContainer, source: Any) -> Any:
-        for file in sidecars(source):
+        for file in sidecars(source) if self.takes_text else ():
             try:
                 if not is_chapters(file):
                     self.deliver([Line(a + self.offset, b + self.offset, text) for a, b, text in read_subtitles(file)])

@@ -36,6 +36,7 @@ KEYED_SETTINGS = (
     "picture_pixels",
     "audio",
     "speech_model",
+    "own_subtitles",
     "screen_text",
     "motion",
     "consolidate",

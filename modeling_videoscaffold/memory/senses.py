@@ -60,8 +60,12 @@ class Senses:
 
     def ears(self, deliver: Callable[[Said], object], live_from: float | None = None) -> Ears | None:
         """For a live source, `live_from` is the stream's time at which its own clock starts."""
+        if not self.audio:
+            return None
         transcriber = Transcriber(self.config.speech_model, allowed_threads(), live_from is not None, **self.options)
-        return Ears(transcriber, deliver, live_from or 0.0) if self.audio else None
+        ears = Ears(transcriber, deliver, live_from or 0.0)
+        ears.takes_text = self.config.own_subtitles
+        return ears
 
     def hear(self, video: Video, takes_text: bool = True) -> Items:
         """All that is said in a file, without decoding its picture."""
@@ -69,7 +73,7 @@ class Senses:
         if not (video.can_seek and (ears := self.ears(said.extend))):
             return said
         with closing(ears):
-            ears.takes_text = takes_text
+            ears.takes_text &= takes_text
             deque(video.decoded(ears=ears, is_blind=True), maxlen=0)
             ears.finish()
         return self.hear(video, takes_text=False) if ears.lacks_text else said

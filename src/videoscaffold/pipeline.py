@@ -264,8 +264,15 @@ def load_pipeline(
     return qa
 
 
+def settings_of(args: Namespace) -> dict[str, Any]:
+    """Those of the config that a command's arguments change."""
+    settings: dict[str, Any] = {"speech_model": args.speech_model} if args.speech_model else {}
+    settings |= {"audio": False} if args.no_audio else {}
+    settings |= {"own_subtitles": False} if args.ignore_subtitles else {}
+    return settings
+
+
 def pipeline_of(args: Namespace, **settings: Any) -> VideoQAPipeline:
     served = {"endpoint": args.endpoint, "endpoint_model": args.endpoint_model}
-    settings |= {"audio": False} if args.no_audio else {}
-    settings |= {"speech_model": args.speech_model} if args.speech_model else {}
+    settings |= settings_of(args)
     return load_pipeline(args.model, settings.pop("device", args.device), args.dtype, args.fps, **served, **settings)

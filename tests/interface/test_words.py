@@ -56,6 +56,18 @@ def no_whisper(monkeypatch):
     monkeypatch.setattr(speech, "_whisper", None)
 
 
+@pytest.fixture
+def run(capsys):
+    """A command's result, and what it says beside that."""
+
+    def run(*words):
+        main([*map(str, words), "--json"])
+        out, err = capsys.readouterr()
+        return json.loads(out), err
+
+    return run
+
+
 def unreachable(**_):
     raise OSError("offline")
 
@@ -206,6 +218,17 @@ def test_the_command_writes_what_other_programs_read(checkpoint, talk, tmp_path,
         cues = [(cue.start / 1000, cue.end / 1000, cue.text) for cue in pysubs2.load(tmp_path / name)]
         assert cues == [(line["start"], line["end"], line["text"]) for line in lines] != []
     assert "Plums | 4.25" in (tmp_path / "a.txt").read_text()
+
+
+def test_the_video_s_own_subtitles_can_be_ignored(run, checkpoint, talk, tmp_path):
+    (beside := tmp_path / "a.srt").write_text(SRT)
+    inside = ffmpeg("-i", talk, "-i", beside, "-c", "copy", tmp_path / "b.mkv")
+    for file in (shutil.copy(talk, tmp_path / "a.mp4"), inside):
+        lines, said = run("transcribe", file, "--model", checkpoint)
+        assert ([line["source"] for line in lines], "--ignore-subtitles" in said) == (["subtitles"], True)
+        lines, _ = run("transcribe", file, "--model", checkpoint, "--ignore-subtitles")
+        assert [line["source"] for line in lines] == ["speech"] * 2
+    assert_heard(load_pipeline(checkpoint, own_subtitles=False).watch(inside))
 
 
 def test_generate_and_cached_training_get_the_pipeline_s_words(qa, talk, tmp_path, prompts):

@@ -112,8 +112,8 @@ def transcribe(args: Namespace) -> None:
             print("videoscaffold: No speech was heard, so nothing is written.", file=sys.stderr)
         elif args.output:
             stream.export(args.output, transcript=True)
-        if any(line["source"] == "subtitles" for line in lines):
-            print("videoscaffold: The video has subtitles, so these are they.", file=sys.stderr)
+        if not args.subtitles and any(line["source"] == "subtitles" for line in lines):
+            print("videoscaffold: These are the video's subtitles. --ignore-subtitles hears it.", file=sys.stderr)
         if args.json or not args.output:
             print(json.dumps(lines) if args.json else transcript_as(".txt", lines), end="\n" * args.json)
 

@@ -14,6 +14,7 @@ def _model_arguments() -> ArgumentParser:
     )
     shared.add_argument("--endpoint-model", metavar="NAME", help="the model at that server, if it has several")
     shared.add_argument("--no-audio", action="store_true", help="use neither the sound nor the video's own subtitles")
+    shared.add_argument("--ignore-subtitles", action="store_true", help="hear the sound even if there are subtitles")
     shared.add_argument("--speech-model", metavar="NAME", help="a Whisper checkpoint (default: openai/whisper-base)")
     return shared
 
