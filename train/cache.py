@@ -25,7 +25,7 @@ from videoscaffold.modeling_videoscaffold.memory.watching import CHUNK_FRAMES, G
 from videoscaffold.modeling_videoscaffold.reader import REMARKS
 from videoscaffold.processing import Video, VideoScaffoldProcessor
 from videoscaffold.processing.media.sound import sidecars
-from videoscaffold.processing.motion.passages import Passage, Step
+from videoscaffold.processing.motion.passages import Passage, path_from
 
 KEYED_SETTINGS = (
     "glimpse_size",
@@ -72,8 +72,7 @@ class CachedVideo:
         for chunk in batched(glances, CHUNK_FRAMES):
             memory.add(watcher, chunk)
         for start, end, seconds, steps, jpeg in passages:
-            path = [Step(time, tuple(box), area) for time, box, area in steps]
-            memory.add(watcher, [Passage(start, end, seconds, path, base64.b64decode(jpeg))])
+            memory.add(watcher, [Passage(start, end, seconds, path_from(steps), base64.b64decode(jpeg))])
         memory.finish(stored["end_seconds"].item(), self.file)
         return memory
 
@@ -125,17 +124,14 @@ class VideoCache:
 
     def _decode(self, video: Video) -> bytes:
         glances, passages, words = list[Glance](), list[Any](), VideoMemory()
-        for items in filter(None, Senses(self.config, **self.download_options).of_whole(video)):
+        for items in Senses(self.config, **self.download_options).of_whole(video):
             glances += [item for item in items if isinstance(item, Glance)]
             passages += [[*p[:-1], base64.b64encode(p.picture).decode()] for p in items if isinstance(p, Passage)]
-            for track in words.worded:
-                if isinstance(items[0], track.takes):
-                    track.add(None, items, track.share * self.config.memory_budget_bytes)  # type: ignore[arg-type]
-        end_seconds = max(video.end_seconds, words.last_word_seconds(video.expected_seconds or 0))
+            words.add_words(self.config, items)
         packed = json.dumps([{track.source: track.pack()[0] for track in words.worded}, passages])
         tensors = {
             "seconds": torch.tensor([item.seconds for item in glances], dtype=torch.float64),
-            "end_seconds": torch.tensor(end_seconds, dtype=torch.float64),
+            "end_seconds": torch.tensor(words.end_of(video), dtype=torch.float64),
             "flags": torch.tensor([[item.is_new_slide, item.is_turn] for item in glances]),
             "others": torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8),
             "thumbnails": torch.stack([item.thumbnail for item in glances]),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from videoscaffold.processing import Video
 from videoscaffold.processing.media.subtitles import Line
 
+from ..configuration import VideoScaffoldConfig
 from .archive import Archive
 from .spoken import size_of
 from .track import TRACKS, Track
@@ -77,6 +78,12 @@ class VideoMemory:
             elif track.size_bytes > limit:
                 track.forget(limit)
 
+    def add_words(self, config: VideoScaffoldConfig, items: Sequence[Any]) -> None:
+        """As `add` for the worded tracks alone, which need no model."""
+        for track in self.worded:
+            if items and isinstance(items[0], track.takes):
+                track.add(None, items, track.share * config.memory_budget_bytes)  # type: ignore[arg-type]
+
     def set_subtitles(self, watcher: Watcher, lines: Sequence[Line]) -> None:
         if size_of(lines) > SubtitleTrack.share * watcher.config.memory_budget_bytes:
             raise ValueError("The subtitles would take over a quarter of the memory budget. Raise memory_budget_mb.")
@@ -89,9 +96,12 @@ class VideoMemory:
         own = (min(end, limit_seconds) for start, end, _ in self.subtitles.lines if start < limit_seconds)
         return max((*heard, *own), default=0.0)
 
+    def end_of(self, video: Video) -> float:
+        """Where its picture or its words end, after a full pass of it."""
+        return max(video.end_seconds, self.last_word_seconds(video.expected_seconds or 0))
+
     def finish_with(self, video: Video) -> None:
-        """After a full pass of it."""
-        self.finish(max(video.end_seconds, self.last_word_seconds(video.expected_seconds or 0)), SourceFile.of(video))
+        self.finish(self.end_of(video), SourceFile.of(video))
 
     def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
         """Records that no more frames come, and where the video really ends."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .background import Box
 
@@ -27,6 +27,11 @@ class Step(NamedTuple):
     def worth(self) -> float:
         """As a view of the thing."""
         return self.area * (CUT_OFF_WORTH if self.is_at_edge else 1)
+
+
+def path_from(rows: Sequence[Any]) -> list[Step]:
+    """Of steps that went through JSON."""
+    return [Step(seconds, tuple(box), area) for seconds, box, area in rows]
 
 
 def travel(path: Sequence[Step]) -> float:

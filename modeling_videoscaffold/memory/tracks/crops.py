@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from videoscaffold.processing.motion.passages import Passage, Step
+from videoscaffold.processing.motion.passages import Passage, path_from
 
 from ...events.keyframes import Look
 from ...events.pixels import decompress, resize
@@ -93,7 +93,7 @@ class CropTrack(Track):
     def unpack(self, data: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         bounds, crops = pairwise(accumulate((row[3] for row in data["crops"]), initial=0)), []
         for (seconds, span, steps, _), (first, last), row in zip(data["crops"], bounds, tensors["looks"], strict=True):
-            path, jpeg = [Step(time, tuple(box), area) for time, box, area in steps], tensors["pictures"][first:last]
-            passage = Passage(span[0], span[1], seconds, path, jpeg.numpy().tobytes())
+            jpeg = tensors["pictures"][first:last].numpy().tobytes()
+            passage = Passage(span[0], span[1], seconds, path_from(steps), jpeg)
             crops.append(_crop(passage, Look(row[None].clone(), row[None][:0].half()), seconds))
         self.crops, self.size_bytes, self.forgotten_seconds = crops, _size_of(crops), data["forgotten_seconds"]
