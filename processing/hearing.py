@@ -22,7 +22,13 @@ Said = Sequence[Line] | Sequence[Sentence]
 
 
 class UnheardWarning(UserWarning):
-    """Some of what is said could not be heard, so answers do not know it."""
+    """Some of what is said could not be heard, so answers do not know it.
+
+    Attributes:
+        may_pass: The cause is not in the file, so another try may hear more.
+    """
+
+    may_pass = False
 
 
 class Ears:
@@ -99,13 +105,17 @@ class Ears:
         except OSError as error:  # the picture can still be asked about
             self._is_deaf, self._faults[f"{self.transcriber.model} cannot be loaded ({error})"] = True, None
 
-    def finish(self) -> None:
-        """Waits for the last words, and says what was not heard."""
+    def finish(self) -> UnheardWarning | None:
+        """Waits for the last words. Warns of what was not heard, and returns that warning."""
         self._hand_over(is_last=True)
         for job in list(self._jobs):
             job.result()
-        if self._faults:
-            warnings.warn(f"Not all of {self.name} was heard: {'; '.join(self._faults)}.", UnheardWarning, stacklevel=1)
+        if not self._faults:
+            return None
+        unheard = UnheardWarning(f"Not all of {self.name} was heard: {'; '.join(self._faults)}.")
+        unheard.may_pass = self._is_deaf or self.transcriber.is_live
+        warnings.warn(unheard, stacklevel=1)
+        return unheard
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

@@ -115,7 +115,8 @@ class VideoCache:
         name = digest([self.key, content, float(video.fps or 0), list(map(stamp, sidecars(source)))])
         if not (frames := self.cache.read(name)[0]):
             frames = self._decode(video)
-            if version != stamp(source):  # these may not be the frames of what was hashed
+            is_changed = version != stamp(source)  # these may not be the frames of what was hashed
+            if is_changed or (video.unheard and video.unheard.may_pass):
                 return CachedVideo(frames)
             self.cache.write(name, frames)
         status = None if isinstance(source, bytes) else source.stat()

@@ -75,7 +75,7 @@ class Senses:
         with closing(ears):
             ears.takes_text &= takes_text
             deque(video.decoded(ears=ears, is_blind=True), maxlen=0)
-            ears.finish()
+            video.unheard = ears.finish()
         return self.hear(video, takes_text=False) if ears.lacks_text else said
 
     def of_whole(self, video: Video, through: Callable[[Video], Iterable[Any]] = iter) -> Iterator[Items]:
@@ -87,8 +87,7 @@ class Senses:
             with closing(ears) if ears else nullcontext():
                 yield from self.see(through(video))
                 yield from self.last_seen(video.end_seconds)
-                if ears:
-                    ears.finish()
+                video.unheard = ears.finish() if ears else None
         finally:
             video.ears = None
         yield self.hear(video, takes_text=False) if ears and ears.lacks_text else said

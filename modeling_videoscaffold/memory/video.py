@@ -40,10 +40,15 @@ class SourceFile(NamedTuple):
 
 @dataclass
 class VideoMemory:
-    """A track of each kind, under one budget."""
+    """A track of each kind, under one budget.
+
+    Attributes:
+        unheard: The text of the `UnheardWarning` that watching gave, if any.
+    """
 
     tracks: dict[str, Track] = field(default_factory=lambda: {source: kind() for source, kind in TRACKS.items()})
     file: SourceFile | None = None
+    unheard: str = ""
 
     @property
     def pictures(self) -> PictureTrack:
@@ -102,6 +107,7 @@ class VideoMemory:
 
     def finish_with(self, video: Video) -> None:
         self.finish(self.end_of(video), SourceFile.of(video))
+        self.unheard = str(video.unheard or "")
 
     def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
         """Records that no more frames come, and where the video really ends."""

@@ -22,7 +22,7 @@ from .sampling import Frame, Pending, check_rate, loaded, motion_rate
 from .stills import read_animation, read_picture
 
 if TYPE_CHECKING:
-    from ..hearing import Ears
+    from ..hearing import Ears, UnheardWarning
 
 THUMBNAIL_SIDE = 128  # `between` holds every frame of its spans at once
 Spans = Sequence[tuple[float, float]]
@@ -70,6 +70,7 @@ class Video:
         end_seconds: Where the picture read so far ends; after a full pass, the video's real length.
         may_be_sound: A file with sound alone is no error, and gives blank frames.
         ears: If set, they listen during the next full pass.
+        unheard: What they warned of, once they have finished.
         is_followed: Its frames are `Followed`.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
         file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
@@ -87,6 +88,7 @@ class Video:
         self.end_seconds = 0.0
         self.may_be_sound, self.is_followed = may_be_sound, False
         self.ears: Ears | None = None
+        self.unheard: UnheardWarning | None = None
         self.expected_seconds: float | None = None
         self.file_version: tuple[int, int] | None = None
         if isinstance(self.source, str | os.PathLike) and not is_address(self.source):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldModel, VideoScaffoldWatcher
+from videoscaffold.processing.hearing import UnheardWarning
 
 from .caching import write_whole
 from .conversation import Conversation
@@ -71,6 +73,7 @@ def save(model: VideoScaffoldWatcher, saved: Saved, path: str | os.PathLike[str]
         "tracks": {source: own for source, (own, _) in packed.items()},
         "history": saved.conversation.pack(),
         "file": saved.memory.file and saved.memory.file._asdict(),
+        "unheard": saved.memory.unheard,
         "dropped_frames": saved.dropped_frames,
     }
     data["event_encoder"] = model.config.event_encoder
@@ -113,7 +116,7 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
             )
     if header["format_version"] == "1":
         _from_version_1(data, tensors)
-    memory = VideoMemory(file=data["file"] and SourceFile(**data["file"]))
+    memory = VideoMemory(file=data["file"] and SourceFile(**data["file"]), unheard=data.get("unheard", ""))
     if unknown := data["tracks"].keys() - memory.tracks.keys():
         raise ValueError(f"Cannot resume {file}: it holds a track of {min(unknown)}. Upgrade videoscaffold.")
     if data["interface"] is None or data["interface"] != _interface_signature(model):
@@ -123,4 +126,6 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
         memory.tracks[source].unpack(
             own, {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
         )
+    if memory.unheard:
+        warnings.warn(memory.unheard, UnheardWarning, stacklevel=1)
     return Saved(memory, Conversation.unpack(data["history"]), data["dropped_frames"])

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import warnings
+from unittest.mock import Mock
 
 import pysubs2
 import pytest
@@ -13,7 +14,7 @@ from support import chat, encode, placed, pushed, scenes, slide, write_video
 from videoscaffold import UnheardWarning, VideoError
 from videoscaffold.cli import main
 from videoscaffold.pipeline import load_pipeline
-from videoscaffold.processing import speech
+from videoscaffold.processing import Video, speech
 from videoscaffold.processing.speech import Sentence
 from videoscaffold.train import VideoCollator
 from videoscaffold.train.cache import VideoCache
@@ -229,6 +230,34 @@ def test_the_video_s_own_subtitles_can_be_ignored(run, checkpoint, talk, tmp_pat
         lines, _ = run("transcribe", file, "--model", checkpoint, "--ignore-subtitles")
         assert [line["source"] for line in lines] == ["speech"] * 2
     assert_heard(load_pipeline(checkpoint, own_subtitles=False).watch(inside))
+
+
+@pytest.fixture
+def two_tracks(talk, tmp_path, monkeypatch):
+    """A file with two sound tracks, with the commands' cache turned on."""
+    monkeypatch.setenv("VIDEOSCAFFOLD_CACHE_MB", "100")
+    return ffmpeg("-i", talk, "-map", "0", "-map", "0:a", "-c", "copy", tmp_path / "two.mkv")
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.UnheardWarning")
+def test_two_sound_tracks_are_cached_and_still_reported(run, checkpoint, two_tracks, monkeypatch):
+    first, said = run("events", two_tracks, "--model", checkpoint)
+    monkeypatch.setattr(Video, "__iter__", None)
+    second, said_again = run("events", two_tracks, "--model", checkpoint)
+    assert (second, [text.count("2 sound tracks") for text in (said, said_again)]) == (first, [1, 1])
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.UnheardWarning")
+def test_no_cache_keeps_what_a_missing_speech_model_left_out(run, qa, checkpoint, two_tracks, tmp_path, monkeypatch):
+    words, cache = ("locate", two_tracks, "the train to London", "--model", checkpoint), VideoCache(tmp_path, qa.model)
+    with monkeypatch.context() as patch:
+        patch.setattr(speech, "_whisper", Mock(side_effect=OSError("offline")))
+        assert "cannot be loaded" in run(*words)[1]
+        with pytest.warns(UnheardWarning, match="cannot be loaded"):
+            cache.fetch(Video(two_tracks))
+    assert not list(cache.cache.entries())
+    found, said = run(*words)
+    assert (found[0]["source"], "cannot be loaded" in said) == ("speech", False)
 
 
 def test_generate_and_cached_training_get_the_pipeline_s_words(qa, talk, tmp_path, prompts):

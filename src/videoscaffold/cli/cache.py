@@ -28,7 +28,8 @@ def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
         stream = qa.watch(path, progress=True)
     for fault in faults:
         warnings.warn(fault.message, stacklevel=1)
-    if version == stamp(path) and not faults:  # a damaged file is to be reported each time
+    # Resuming repeats what could not be heard. Any other fault, such as damage, takes a new try to be reported.
+    if version == stamp(path) and not any(getattr(fault.message, "may_pass", True) for fault in faults):
         cache.keep(name, stream.save)
         stream.archiving(Archive(cache, name))
     return stream
