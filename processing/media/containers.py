@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
@@ -22,6 +23,9 @@ from .network import is_address as is_address
 LIVE_PROBE_MICROSECONDS = "1000000"  # FFmpeg's default delays the first frame by five seconds
 HEAD_BYTES = 4096  # enough to tell a playlist, or an MP4 whose index comes first
 PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD")
+
+# The format is not known until a source is open, so every demuxer is offered the options of all.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module=__name__)
 
 
 class _OneWay:
@@ -89,7 +93,7 @@ def open_av(source: Any, options: dict[str, str], **more: Any) -> InputContainer
     # Made-up time stamps, PyAV's default, are wrong for B-frames; and a broadcast may renumber its tracks on the way.
     options = {**options, "fflags": "-genpts", "merge_pmt_versions": "1"}
     limits = DECODER_LIMITS if int(av.__version__.split(".")[0]) >= 18 else {}  # older ones crash on FLV and MPEG-PS
-    return av.open(source, "r", options=limits, container_options=options, metadata_errors="replace", **more)
+    return av.open(source, "r", options=limits, container_options=options, **more)
 
 
 def open_container(file: Any, head: bytes, name: str, is_live: bool = False) -> InputContainer:

@@ -194,3 +194,9 @@ def test_sampling_repeats_nothing_and_leaves_no_tick_unserved(gaps, fps):
     for tick in np.arange(0, times[-1], 1 / fps):
         on_show = max(time for time in times if time <= tick)
         assert on_show in chosen or any(abs(time - tick) <= 0.51 / fps for time in chosen)
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    data = write_video(tmp_path / "a.mkv", scenes(3), rate=1).read_bytes()
+    assert b"Lavf" in data
+    assert len(list(read_frames(data.replace(b"Lavf", b"caf\xe9")))) == 3
