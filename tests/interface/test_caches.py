@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -99,6 +100,13 @@ def test_a_file_replaced_while_it_is_read_is_not_kept(seconds, video, tmp_path, 
     other, frames = write_video(tmp_path / "b.mp4", scenes(2, seed=1), rate=1), Video.__iter__
     monkeypatch.setattr(Video, "__iter__", lambda self: other.replace(video) and frames(self))
     assert (seconds(video), files(assets)) == (2, set())
+
+
+@pytest.mark.filterwarnings("always:a library")
+def test_a_library_s_warning_keeps_no_file_out(seconds, video, assets, monkeypatch):
+    frames = Video.__iter__
+    monkeypatch.setattr(Video, "__iter__", lambda self: warnings.warn("a library", stacklevel=1) or frames(self))
+    assert (seconds(video), bool(files(assets))) == (6, True)
 
 
 def test_a_video_given_as_bytes_is_kept(frozen, video, assets):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # the `cache` command needs no torch
 def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
     """As `qa.watch`. What the backbone makes of each frame is kept too."""
     from videoscaffold.modeling_videoscaffold.memory.archive import Archive
+    from videoscaffold.processing.hearing import UnheardWarning
+    from videoscaffold.processing.media.errors import DamagedVideoWarning
     from videoscaffold.processing.media.sound import sidecars
 
     cache, version = Cache("watched"), stamp(path)
@@ -24,12 +26,14 @@ def watch(qa: "VideoQAPipeline", path: Path) -> "Stream":
     with suppress(OSError, ValueError):
         return qa.resume(cache.use(name)).archiving(Archive(cache, name))
     with warnings.catch_warnings(record=True) as faults:
-        warnings.simplefilter("always", UserWarning)
+        for kind in (DamagedVideoWarning, UnheardWarning):
+            warnings.simplefilter("always", kind)
         stream = qa.watch(path, progress=True)
     for fault in faults:
         warnings.warn(fault.message, stacklevel=1)
-    # Resuming repeats what could not be heard. Any other fault, such as damage, takes a new try to be reported.
-    if version == stamp(path) and not any(getattr(fault.message, "may_pass", True) for fault in faults):
+    # Resuming repeats what could not be heard. Damage takes a new try to be reported.
+    needs_retry = (f.category is DamagedVideoWarning or getattr(f.message, "may_pass", False) for f in faults)
+    if version == stamp(path) and not any(needs_retry):
         cache.keep(name, stream.save)
         stream.archiving(Archive(cache, name))
     return stream
