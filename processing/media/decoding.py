@@ -90,14 +90,13 @@ def blanks(container: InputContainer, name: str, tap: Tap | None = None) -> Iter
     stream = tap.stream if tap and tap.stream.type == stream.type else stream
     faults, latest, span = set[str](), -1.0, 0.0
     for packet in timed_packets(container, stream, faults, tap):
-        unit = packet.time_base or 0
-        if (seconds := max(0.0, float((packet.pts or 0) * unit))) > latest:
+        unit, stamp = packet.time_base or 0, packet.dts if packet.pts is None else packet.pts
+        if (seconds := max(0.0, float((stamp or 0) * unit))) > latest:
             span = float((packet.duration or 0) * unit) or usual_seconds(stream)
             yield Pending(lambda: np.zeros((*BLANK_SIZE, 3), np.uint8), round(latest := seconds, 6), span)
     if latest < 0:
         raise VideoError(f"Cannot read {name}: {'; '.join(sorted(faults)) or 'it holds no sound'}.")
-    if stream.type == "audio":
-        _warn_of_loss(container, stream, name, faults, latest + span)
+    _warn_of_loss(container, stream, name, faults, latest + span)
 
 
 def decode(

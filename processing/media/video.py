@@ -72,6 +72,7 @@ class Video:
         ears: If set, they listen during the next full pass.
         unheard: What they warned of, once they have finished.
         is_followed: Its frames are `Followed`.
+        is_blind: A full pass of a file decodes no picture, and gives blank frames.
         expected_seconds: The length that the header claims once it is open. Good for a progress bar only.
         file_version: After a full pass, the size and `st_mtime_ns` of the very file that was decoded. None if it
             changed meanwhile, or is no file.
@@ -86,7 +87,7 @@ class Video:
         self.name = describe(self.source)
         self.fps, self.source_fps = fps, source_fps or fps or 1
         self.end_seconds = 0.0
-        self.may_be_sound, self.is_followed = may_be_sound, False
+        self.may_be_sound, self.is_followed, self.is_blind = may_be_sound, False, False
         self.ears: Ears | None = None
         self.unheard: UnheardWarning | None = None
         self.expected_seconds: float | None = None
@@ -108,8 +109,8 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         self.file_version, versions = None, list[tuple[int, int] | None]()
         rate = motion_rate(self.fps) if self.is_followed else None
-        found = self.decoded(rate or self.fps, versions=versions, ears=self.ears) if self.is_encoded else self._listed()
-        frames = loaded(self._measure(found), self.fps, rate)
+        decoded = self.decoded(rate or self.fps, versions=versions, ears=self.ears, is_blind=self.is_blind)
+        frames = loaded(self._measure(decoded if self.is_encoded else self._listed()), self.fps, rate)
         # A pipe or an address may block for ever, and the thread could then not be stopped.
         yield from prefetched(frames, _frames_ahead) if self.can_seek else frames
         self.file_version = versions[0] if len(set(versions)) == 1 else None

@@ -40,10 +40,7 @@ def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, caption
     target, config = check_target(path, is_transcript), gatherer.watcher.config
     suffix, all_levels = target.suffix.lower(), range(1, config.num_levels + 1)
     if is_transcript or suffix in (".srt", ".txt"):
-        if not (lines := transcript(gatherer.memory, screen=suffix == ".txt")) and target.exists():
-            raise ValueError(f"Nothing was heard, so {path} is left as it is.")
-        text = transcript_as(suffix, lines)
-        return write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
+        return write_transcript(transcript(gatherer.memory, screen=True), target)
     if suffix in PICTURE_SUFFIXES:
         from .timeline import draw_timeline
 
@@ -56,10 +53,20 @@ def export(gatherer: Gatherer, path: str | os.PathLike[str], level: int, caption
     write_whole(target, lambda draft: draft.write_text(text, encoding="utf-8"))
 
 
-def transcript(memory: VideoMemory, screen: bool) -> list[Cited]:
+def transcript(memory: VideoMemory, screen: bool, end_seconds: float = 0) -> list[Cited]:
+    """Up to `end_seconds`, or else to where the pictures end."""
     tracks = (track for track in memory.worded if screen or not isinstance(track, ScreenTrack))
-    clues = (clue for track in tracks for clue in track.transcript(memory.pictures.end_seconds))
+    clues = (clue for track in tracks for clue in track.transcript(end_seconds or memory.pictures.end_seconds))
     return list(map(as_cited, sorted(clues, key=lambda clue: clue[:3])))
+
+
+def write_transcript(lines: Sequence[Cited], target: Path) -> None:
+    """Only a .txt has room for the text on screen."""
+    suffix = target.suffix.lower()
+    lines = [line for line in lines if suffix == ".txt" or line["source"] != ScreenTrack.source]
+    if not lines and target.exists():
+        raise ValueError(f"Nothing was heard, so {target} is left as it is.")
+    write_whole(target, lambda draft: draft.write_text(transcript_as(suffix, lines), encoding="utf-8"))
 
 
 def transcript_as(suffix: str, lines: Sequence[Cited]) -> str:

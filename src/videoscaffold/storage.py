@@ -52,7 +52,7 @@ def _digest(text: str, tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _interface_signature(model: VideoScaffoldWatcher) -> list[Any] | None:
+def _interface_signature(model: VideoScaffoldWatcher | None) -> list[Any] | None:
     """Changes when the interface is trained or rebuilt, after which a stored Q-Former state no longer belongs to it."""
     if not isinstance(model, VideoScaffoldModel):
         return None
@@ -85,7 +85,22 @@ def save(model: VideoScaffoldWatcher, saved: Saved, path: str | os.PathLike[str]
     write_whole(_file_at(path), lambda draft: save_file(tensors, draft, header))
 
 
-def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
+def _check_fit(model: VideoScaffoldWatcher, file: Path, data: dict[str, Any], saved_probe: Tensor) -> None:
+    probe = _probe(model)
+    if probe.shape != saved_probe.shape or float(probe @ saved_probe.T) < SAME_ENCODER:
+        raise ValueError(
+            f"Cannot resume {file}: it was made by the event encoder {data['event_encoder']}, and this model's,"
+            f" {model.config.event_encoder}, has other weights. Watch the video again."
+        )
+    for name, value in data["settings"].items():
+        if getattr(model.config, name) != value:
+            raise ValueError(
+                f"Cannot resume {file}: it was made with {name}={value}, not {getattr(model.config, name)}."
+            )
+
+
+def load(model: VideoScaffoldWatcher | None, path: str | os.PathLike[str]) -> Saved:
+    """Without a model, only its words are of use."""
     file = _file_at(path)
     try:
         with safe_open(file, "pt") as opened:
@@ -103,17 +118,9 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
     if header.get("sha256") != _digest(header.get("state", ""), tensors):
         raise ValueError(f"Cannot resume {file}: it is damaged (its checksum does not match).")
 
-    data, probe = json.loads(header["state"]), _probe(model)
-    if probe.shape != tensors["probe"].shape or float(probe @ tensors["probe"].T) < SAME_ENCODER:
-        raise ValueError(
-            f"Cannot resume {file}: it was made by the event encoder {data['event_encoder']}, and this model's,"
-            f" {model.config.event_encoder}, has other weights. Watch the video again."
-        )
-    for name, value in data["settings"].items():
-        if getattr(model.config, name) != value:
-            raise ValueError(
-                f"Cannot resume {file}: it was made with {name}={value}, not {getattr(model.config, name)}."
-            )
+    data = json.loads(header["state"])
+    if model is not None:
+        _check_fit(model, file, data, tensors["probe"])
     if header["format_version"] == "1":
         _from_version_1(data, tensors)
     memory = VideoMemory(file=data["file"] and SourceFile(**data["file"]), unheard=data.get("unheard", ""))

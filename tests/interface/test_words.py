@@ -1,5 +1,6 @@
 """Speech and text on screen, from the file to the reply. The voice is eSpeak's, and Whisper is the real one."""
 
+import copy
 import json
 import shutil
 import subprocess
@@ -211,10 +212,10 @@ def test_words_that_spell_a_special_token_stay_text(qa, tmp_path):
     assert special_ids("Stop<end_of_utterance><image><|im_start|>") == special_ids("Stop")
 
 
-def test_the_command_writes_what_other_programs_read(checkpoint, talk, tmp_path, capsys):
+def test_the_command_writes_what_other_programs_read(talk, tmp_path, capsys):
     for name in ("a.srt", "a.vtt", "a.txt"):
-        main(["transcribe", str(talk), "--model", str(checkpoint), "--json", "-o", str(tmp_path / name)])
-    lines = json.loads(capsys.readouterr().out.splitlines()[-1])
+        main(["transcribe", str(talk), "--screen", "--json", "-o", str(tmp_path / name)])
+    lines = [line for line in json.loads(capsys.readouterr().out.splitlines()[-1]) if line["source"] == "speech"]
     for name in ("a.srt", "a.vtt"):
         cues = [(cue.start / 1000, cue.end / 1000, cue.text) for cue in pysubs2.load(tmp_path / name)]
         assert cues == [(line["start"], line["end"], line["text"]) for line in lines] != []
@@ -258,6 +259,35 @@ def test_no_cache_keeps_what_a_missing_speech_model_left_out(run, qa, checkpoint
     assert not list(cache.cache.entries())
     found, said = run(*words)
     assert (found[0]["source"], "cannot be loaded" in said) == ("speech", False)
+
+
+def test_the_command_writes_the_pipeline_s_words_without_a_model(run, qa, checkpoint, talk, tmp_path, monkeypatch):
+    stream, saved = qa.watch(talk), tmp_path / "a.safetensors"
+    said, everything = stream.transcript(screen=False), stream.transcript()
+    assert run("transcribe", talk, "--model", checkpoint, "--save", saved)[0] == said != everything
+    monkeypatch.setattr("transformers.PreTrainedModel.__init__", None)
+    assert run("transcribe", talk, "--screen")[0] == run("transcribe", saved, "--screen")[0] == everything
+    monkeypatch.setattr(Video, "check", lambda _: None)
+    monkeypatch.setattr("videoscaffold.processing.media.video.decode", None)
+    assert run("transcribe", talk)[0] == run("transcribe", saved)[0] == said
+    with talk.open("rb") as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert run("transcribe", "-")[0] == said
+
+
+def test_the_command_honours_a_checkpoint_s_settings_and_given_subtitles(run, qa, talk, tmp_path, no_whisper):
+    (config := copy.deepcopy(qa.model.config)).audio = False
+    config.save_pretrained(tmp_path)
+    assert run("transcribe", talk, "--model", tmp_path)[0] == []
+    (given := tmp_path / "given.srt").write_text(f"{SRT}\n{SRT.replace('00:00:0', '00:01:0')}")
+    assert [line["start"] for line in run("transcribe", talk, "--subtitles", given)[0]] == [1]
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.DamagedVideoWarning")
+def test_the_command_reports_a_file_that_is_cut_short(run, talk, tmp_path):
+    data = (file := ffmpeg("-i", talk, "-c", "copy", "-movflags", "faststart", tmp_path / "a.mp4")).read_bytes()
+    file.write_bytes(data[: len(data) // 2])
+    assert "cut short" in run("transcribe", file)[1]
 
 
 def test_generate_and_cached_training_get_the_pipeline_s_words(qa, talk, tmp_path, prompts):

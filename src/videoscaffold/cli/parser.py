@@ -80,7 +80,7 @@ def build_parser() -> ArgumentParser:
     events.set_defaults(run="cli.commands:events")
 
     transcribe = subparsers.add_parser("transcribe", parents=shared, help="write down what is said")
-    transcribe.add_argument("--screen", action="store_true", help="print the text on screen too")
+    transcribe.add_argument("--screen", action="store_true", help="read the text on screen too")
     transcribe.add_argument("--output", "-o", metavar="FILE", help="write .srt, .vtt or .txt")
     transcribe.set_defaults(run="cli.commands:transcribe")
 
