@@ -14,10 +14,13 @@ from torch.testing import assert_close
 
 from videoscaffold.modeling_videoscaffold.runtime.hardware import best_device
 from videoscaffold.modeling_videoscaffold.splicing import watch
+from videoscaffold.processing import Frame
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = str(ROOT / "examples" / "sample.mp4")
 LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+RED, BLUE = (250, 10, 10), (10, 10, 250)
+RIGHT, LEFT, DOWN, UP = (1, 0), (-1, 0), (0, 1), (0, -1)
 TINY_QFORMER = {
     "qformer_layers": 2,
     "qformer_queries": 4,
@@ -34,6 +37,19 @@ def scenes(*lengths, seed=0, size=64):
         pattern = rng.integers(8, 248, (4, 4, 3)).repeat(size // 4, 0).repeat(size // 4, 1)
         frames += [(pattern + rng.integers(-4, 5, pattern.shape)).astype(np.uint8) for _ in range(length)]
     return frames
+
+
+def street(seconds, *blocks, rate=5):
+    """A still camera's frames. Each block is (start, end, colour, heading), and crosses the middle in that time."""
+    ground = np.random.default_rng(0).integers(70, 150, (12, 20, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    for index in range(round(seconds * rate)):
+        pixels, now = ground.copy(), index / rate
+        for start, end, colour, heading in blocks:
+            if start <= now < end:
+                x, y = (0.5 + way * ((now - start) / (end - start) - 0.5) for way in heading)
+                left, top = round(x * (160 - 20)), round(y * (96 - 20))
+                pixels[top : top + 20, left : left + 20] = colour
+        yield Frame(pixels, now)
 
 
 def write_video(path, frames, rate=10, codec="libx264", **options):
