@@ -47,7 +47,7 @@ class CropTrack(Track):
     _recent: Sequence[tuple[Tensor, Look]] = ()
 
     def add(self, watcher: Watcher, items: Sequence[Passage], limit_bytes: float) -> None:
-        crops, taken = list(self.crops), {crop.start_seconds for crop in self.crops[-COMPARED:]}
+        crops, taken = list(self.crops), {crop.start_seconds for crop in self.crops}
         for passage in items:
             seconds = math.nextafter(passage.seconds, math.inf)
             while seconds in taken:  # a picture is known by its time, so no frame or other crop may have the same
@@ -62,7 +62,7 @@ class CropTrack(Track):
         if self._recent:
             distance, index = (torch.stack([s for s, _ in self._recent]) - signature).abs().mean((1, 2, 3)).min(0)
             if distance < SAME_LEVELS:
-                return self._recent[index][1]
+                return self._recent[int(index)][1]
         with watcher.own_threads():
             (rows,) = through(self.archive, "look", {str(seconds): picture}, watcher.encoder.embed_pictures)
         self._recent = [*self._recent[1 - COMPARED :], (signature, look := Look(rows[:1].clone(), rows[:0].half()))]
