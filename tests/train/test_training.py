@@ -184,6 +184,15 @@ def test_a_tiny_model_overfits_through_the_command(words, data, tmp_path):
         main(words())
 
 
+def test_the_command_trains_the_same_with_a_data_loader_worker(words, tmp_path):
+    options = ["--max_steps=2", "--optim=sgd", "--learning_rate=0.05", "--lora_dropout=0"]
+    command = [sys.executable, "-m", "videoscaffold", *words("worker"), *options, "--dataloader_num_workers=1"]
+    subprocess.run(command, check=True)
+    assert list((tmp_path / "cache").rglob("*.safetensors"))
+    main([*words("alone"), *options])
+    assert_close(*(load_file(tmp_path / name / "adapter_model.safetensors") for name in ("worker", "alone")))
+
+
 def test_stages_build_on_one_another(words, tmp_path):
     main([*words("first", interface="qformer"), "--use_peft", "false", "--max_steps", "1"])
     for base, output in (("first", "second"), ("second", "third")):
