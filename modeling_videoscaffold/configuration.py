@@ -116,7 +116,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
     # Segmentation
     num_levels: int = 3
     boundary_thresholds: list[float | int] | tuple[float | int, ...] = THRESHOLDS
-    surprise_factor: float | int = 1.2
+    surprise_factor: float | int = 0.9
     history_length: int = 4
     glimpse_size: int = 64
     glimpse_layers: int = 2
@@ -239,7 +239,7 @@ class VideoScaffoldConfig(remote.Installed, PreTrainedConfig):
         super().save_pretrained(save_directory, *args, **kwargs)
 
     @classmethod
-    def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple["VideoScaffoldConfig", dict[str, Any]]:
+    def from_backbone(cls, vlm_config: PreTrainedConfig, **kwargs: Any) -> tuple[VideoScaffoldConfig, dict[str, Any]]:
         """Wraps a stock backbone's config. Also returns the keywords that are not settings."""
         check_backbone(vlm_config)
         names, preset = cls.__annotations__, kwargs.pop("preset", None)

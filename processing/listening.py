@@ -1,6 +1,6 @@
 """Small networks on a sentence encoder, which learn from a file of examples to label a question and to mark its words.
 
-Each is fitted on first use, in well under a minute, and kept in the Hugging Face home folder.
+Each is fitted on first use, in a minute or two, and kept in the Hugging Face home folder.
 """
 
 import hashlib
@@ -91,7 +91,7 @@ class Listener:
         file = Path(constants.HF_HOME, "videoscaffold", f"{lesson.file.stem}-{name}.safetensors")
         try:
             network.load_state_dict(load_file(file))
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             self._fit(network, lesson)
             with suppress(OSError, SafetensorError):  # then the next process fits it again
                 file.parent.mkdir(parents=True, exist_ok=True)
