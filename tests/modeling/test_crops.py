@@ -9,7 +9,7 @@ from support import BLUE, LEFT, RED, RIGHT, assert_same_memory, scenes, street, 
 from torch.testing import assert_close
 from transformers import pipeline
 
-from videoscaffold.modeling_videoscaffold.events.elasticity import LEAST_CHANGE, is_swing, stands_out
+from videoscaffold.modeling_videoscaffold.events.elasticity import CUT_FACTOR, LEAST_CHANGE, is_swing, stands_out
 from videoscaffold.modeling_videoscaffold.events.pixels import compress, from_pixels
 from videoscaffold.modeling_videoscaffold.memory.tracks.crops import COMPARED, PATH_STEPS, CropTrack
 from videoscaffold.modeling_videoscaffold.memory.watching import STORED_SHARE
@@ -160,6 +160,6 @@ def test_an_error_stands_out_only_from_calm_ones():
 def test_a_swing_is_as_hard_to_predict_as_the_last_frames_and_keeps_its_scene():
     swinging = [0.05] * 18 + [0.5] * 6
     assert is_swing(0.55, swinging, change=0.1)
-    assert not is_swing(0.9, swinging, change=0.1)
+    assert not is_swing(0.55 * CUT_FACTOR, swinging, change=0.1)
     assert not is_swing(0.55, swinging, change=0.5)
     assert not any(is_swing(0.55, recent, change=0.1) for recent in (swinging[::-1], [0.5], []))
