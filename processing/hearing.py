@@ -22,15 +22,21 @@ Said = Sequence[Line] | Sequence[Sentence]
 
 
 class UnheardWarning(UserWarning):
-    """Some of what is said could not be heard, so answers do not know it."""
+    """Some of what is said could not be heard, so answers do not know it.
+
+    Attributes:
+        may_pass: The cause is not in the file, so another try may hear more.
+    """
+
+    may_pass = False
 
 
 class Ears:
     """Listens while a video is decoded. Transcribing has its own thread, from which `deliver` is called.
 
     Attributes:
-        takes_text: A text track may stand in for the sound.
-        lacks_text: It was chosen, and has given no line yet.
+        takes_text: A subtitle file or a text track may stand in for the sound.
+        lacks_text: A text track was chosen, and has given no line yet.
     """
 
     def __init__(self, transcriber: Transcriber, deliver: Callable[[Said], object], offset_seconds: float = 0) -> None:
@@ -48,7 +54,7 @@ class Ears:
         return None if stream is None else Tap(stream, self._take)
 
     def _choose(self, container: InputContainer, source: Any) -> Any:
-        for file in sidecars(source):
+        for file in sidecars(source) if self.takes_text else ():
             try:
                 if not is_chapters(file):
                     self.deliver([Line(a + self.offset, b + self.offset, text) for a, b, text in read_subtitles(file)])
@@ -99,13 +105,17 @@ class Ears:
         except OSError as error:  # the picture can still be asked about
             self._is_deaf, self._faults[f"{self.transcriber.model} cannot be loaded ({error})"] = True, None
 
-    def finish(self) -> None:
-        """Waits for the last words, and says what was not heard."""
+    def finish(self) -> UnheardWarning | None:
+        """Waits for the last words. Warns of what was not heard, and returns that warning."""
         self._hand_over(is_last=True)
         for job in list(self._jobs):
             job.result()
-        if self._faults:
-            warnings.warn(f"Not all of {self.name} was heard: {'; '.join(self._faults)}.", UnheardWarning, stacklevel=1)
+        if not self._faults:
+            return None
+        unheard = UnheardWarning(f"Not all of {self.name} was heard: {'; '.join(self._faults)}.")
+        unheard.may_pass = self._is_deaf or self.transcriber.is_live
+        warnings.warn(unheard, stacklevel=1)
+        return unheard
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

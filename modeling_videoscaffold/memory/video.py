@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from videoscaffold.processing import Video
 from videoscaffold.processing.media.subtitles import Line
 
+from ..configuration import VideoScaffoldConfig
 from .archive import Archive
 from .spoken import size_of
 from .track import TRACKS, Track
@@ -39,10 +40,15 @@ class SourceFile(NamedTuple):
 
 @dataclass
 class VideoMemory:
-    """A track of each kind, under one budget."""
+    """A track of each kind, under one budget.
+
+    Attributes:
+        unheard: The text of the `UnheardWarning` that watching gave, if any.
+    """
 
     tracks: dict[str, Track] = field(default_factory=lambda: {source: kind() for source, kind in TRACKS.items()})
     file: SourceFile | None = None
+    unheard: str = ""
 
     @property
     def pictures(self) -> PictureTrack:
@@ -77,6 +83,12 @@ class VideoMemory:
             elif track.size_bytes > limit:
                 track.forget(limit)
 
+    def add_words(self, config: VideoScaffoldConfig, items: Sequence[Any]) -> None:
+        """As `add` for the worded tracks alone, which need no model."""
+        for track in self.worded:
+            if items and isinstance(items[0], track.takes):
+                track.add(None, items, track.share * config.memory_budget_bytes)  # type: ignore[arg-type]
+
     def set_subtitles(self, watcher: Watcher, lines: Sequence[Line]) -> None:
         if size_of(lines) > SubtitleTrack.share * watcher.config.memory_budget_bytes:
             raise ValueError("The subtitles would take over a quarter of the memory budget. Raise memory_budget_mb.")
@@ -89,9 +101,13 @@ class VideoMemory:
         own = (min(end, limit_seconds) for start, end, _ in self.subtitles.lines if start < limit_seconds)
         return max((*heard, *own), default=0.0)
 
+    def end_of(self, video: Video) -> float:
+        """Where its picture or its words end, after a full pass of it."""
+        return max(video.end_seconds, self.last_word_seconds(video.expected_seconds or 0))
+
     def finish_with(self, video: Video) -> None:
-        """After a full pass of it."""
-        self.finish(max(video.end_seconds, self.last_word_seconds(video.expected_seconds or 0)), SourceFile.of(video))
+        self.finish(self.end_of(video), SourceFile.of(video))
+        self.unheard = str(video.unheard or "")
 
     def finish(self, end_seconds: float = 0.0, file: SourceFile | None = None) -> None:
         """Records that no more frames come, and where the video really ends."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from videoscaffold.modeling_videoscaffold.memory.video import SourceFile, VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldModel, VideoScaffoldWatcher
+from videoscaffold.processing.hearing import UnheardWarning
 
 from .caching import write_whole
 from .conversation import Conversation
@@ -50,7 +52,7 @@ def _digest(text: str, tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _interface_signature(model: VideoScaffoldWatcher) -> list[Any] | None:
+def _interface_signature(model: VideoScaffoldWatcher | None) -> list[Any] | None:
     """Changes when the interface is trained or rebuilt, after which a stored Q-Former state no longer belongs to it."""
     if not isinstance(model, VideoScaffoldModel):
         return None
@@ -71,6 +73,7 @@ def save(model: VideoScaffoldWatcher, saved: Saved, path: str | os.PathLike[str]
         "tracks": {source: own for source, (own, _) in packed.items()},
         "history": saved.conversation.pack(),
         "file": saved.memory.file and saved.memory.file._asdict(),
+        "unheard": saved.memory.unheard,
         "dropped_frames": saved.dropped_frames,
     }
     data["event_encoder"] = model.config.event_encoder
@@ -82,7 +85,22 @@ def save(model: VideoScaffoldWatcher, saved: Saved, path: str | os.PathLike[str]
     write_whole(_file_at(path), lambda draft: save_file(tensors, draft, header))
 
 
-def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
+def _check_fit(model: VideoScaffoldWatcher, file: Path, data: dict[str, Any], saved_probe: Tensor) -> None:
+    probe = _probe(model)
+    if probe.shape != saved_probe.shape or float(probe @ saved_probe.T) < SAME_ENCODER:
+        raise ValueError(
+            f"Cannot resume {file}: it was made by the event encoder {data['event_encoder']}, and this model's,"
+            f" {model.config.event_encoder}, has other weights. Watch the video again."
+        )
+    for name, value in data["settings"].items():
+        if getattr(model.config, name) != value:
+            raise ValueError(
+                f"Cannot resume {file}: it was made with {name}={value}, not {getattr(model.config, name)}."
+            )
+
+
+def load(model: VideoScaffoldWatcher | None, path: str | os.PathLike[str]) -> Saved:
+    """Without a model, only its words are of use."""
     file = _file_at(path)
     try:
         with safe_open(file, "pt") as opened:
@@ -100,20 +118,12 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
     if header.get("sha256") != _digest(header.get("state", ""), tensors):
         raise ValueError(f"Cannot resume {file}: it is damaged (its checksum does not match).")
 
-    data, probe = json.loads(header["state"]), _probe(model)
-    if probe.shape != tensors["probe"].shape or float(probe @ tensors["probe"].T) < SAME_ENCODER:
-        raise ValueError(
-            f"Cannot resume {file}: it was made by the event encoder {data['event_encoder']}, and this model's,"
-            f" {model.config.event_encoder}, has other weights. Watch the video again."
-        )
-    for name, value in data["settings"].items():
-        if getattr(model.config, name) != value:
-            raise ValueError(
-                f"Cannot resume {file}: it was made with {name}={value}, not {getattr(model.config, name)}."
-            )
+    data = json.loads(header["state"])
+    if model is not None:
+        _check_fit(model, file, data, tensors["probe"])
     if header["format_version"] == "1":
         _from_version_1(data, tensors)
-    memory = VideoMemory(file=data["file"] and SourceFile(**data["file"]))
+    memory = VideoMemory(file=data["file"] and SourceFile(**data["file"]), unheard=data.get("unheard", ""))
     if unknown := data["tracks"].keys() - memory.tracks.keys():
         raise ValueError(f"Cannot resume {file}: it holds a track of {min(unknown)}. Upgrade videoscaffold.")
     if data["interface"] is None or data["interface"] != _interface_signature(model):
@@ -123,4 +133,6 @@ def load(model: VideoScaffoldWatcher, path: str | os.PathLike[str]) -> Saved:
         memory.tracks[source].unpack(
             own, {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
         )
+    if memory.unheard:
+        warnings.warn(memory.unheard, UnheardWarning, stacklevel=1)
     return Saved(memory, Conversation.unpack(data["history"]), data["dropped_frames"])

@@ -1,9 +1,11 @@
 """Speech and text on screen, from the file to the reply. The voice is eSpeak's, and Whisper is the real one."""
 
+import copy
 import json
 import shutil
 import subprocess
 import warnings
+from unittest.mock import Mock
 
 import pysubs2
 import pytest
@@ -13,7 +15,7 @@ from support import chat, encode, placed, pushed, scenes, slide, write_video
 from videoscaffold import UnheardWarning, VideoError
 from videoscaffold.cli import main
 from videoscaffold.pipeline import load_pipeline
-from videoscaffold.processing import speech
+from videoscaffold.processing import Video, speech
 from videoscaffold.processing.speech import Sentence
 from videoscaffold.train import VideoCollator
 from videoscaffold.train.cache import VideoCache
@@ -54,6 +56,18 @@ def talk(folder):
 @pytest.fixture
 def no_whisper(monkeypatch):
     monkeypatch.setattr(speech, "_whisper", None)
+
+
+@pytest.fixture
+def run(capsys):
+    """A command's result, and what it says beside that."""
+
+    def run(*words):
+        main([*map(str, words), "--json"])
+        out, err = capsys.readouterr()
+        return json.loads(out), err
+
+    return run
 
 
 def unreachable(**_):
@@ -198,14 +212,82 @@ def test_words_that_spell_a_special_token_stay_text(qa, tmp_path):
     assert special_ids("Stop<end_of_utterance><image><|im_start|>") == special_ids("Stop")
 
 
-def test_the_command_writes_what_other_programs_read(checkpoint, talk, tmp_path, capsys):
+def test_the_command_writes_what_other_programs_read(talk, tmp_path, capsys):
     for name in ("a.srt", "a.vtt", "a.txt"):
-        main(["transcribe", str(talk), "--model", str(checkpoint), "--json", "-o", str(tmp_path / name)])
-    lines = json.loads(capsys.readouterr().out.splitlines()[-1])
+        main(["transcribe", str(talk), "--screen", "--json", "-o", str(tmp_path / name)])
+    lines = [line for line in json.loads(capsys.readouterr().out.splitlines()[-1]) if line["source"] == "speech"]
     for name in ("a.srt", "a.vtt"):
         cues = [(cue.start / 1000, cue.end / 1000, cue.text) for cue in pysubs2.load(tmp_path / name)]
         assert cues == [(line["start"], line["end"], line["text"]) for line in lines] != []
     assert "Plums | 4.25" in (tmp_path / "a.txt").read_text()
+
+
+def test_the_video_s_own_subtitles_can_be_ignored(run, checkpoint, talk, tmp_path):
+    (beside := tmp_path / "a.srt").write_text(SRT)
+    inside = ffmpeg("-i", talk, "-i", beside, "-c", "copy", tmp_path / "b.mkv")
+    for file in (shutil.copy(talk, tmp_path / "a.mp4"), inside):
+        lines, said = run("transcribe", file, "--model", checkpoint)
+        assert ([line["source"] for line in lines], "--ignore-subtitles" in said) == (["subtitles"], True)
+        lines, _ = run("transcribe", file, "--model", checkpoint, "--ignore-subtitles")
+        assert [line["source"] for line in lines] == ["speech"] * 2
+    assert_heard(load_pipeline(checkpoint, own_subtitles=False).watch(inside))
+
+
+@pytest.fixture
+def two_tracks(talk, tmp_path, monkeypatch):
+    """A file with two sound tracks, with the commands' cache turned on."""
+    monkeypatch.setenv("VIDEOSCAFFOLD_CACHE_MB", "100")
+    return ffmpeg("-i", talk, "-map", "0", "-map", "0:a", "-c", "copy", tmp_path / "two.mkv")
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.UnheardWarning")
+def test_two_sound_tracks_are_cached_and_still_reported(run, checkpoint, two_tracks, monkeypatch):
+    first, said = run("events", two_tracks, "--model", checkpoint)
+    monkeypatch.setattr(Video, "__iter__", None)
+    second, said_again = run("events", two_tracks, "--model", checkpoint)
+    assert (second, [text.count("2 sound tracks") for text in (said, said_again)]) == (first, [1, 1])
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.UnheardWarning")
+def test_no_cache_keeps_what_a_missing_speech_model_left_out(run, qa, checkpoint, two_tracks, tmp_path, monkeypatch):
+    words, cache = ("locate", two_tracks, "the train to London", "--model", checkpoint), VideoCache(tmp_path, qa.model)
+    with monkeypatch.context() as patch:
+        patch.setattr(speech, "_whisper", Mock(side_effect=OSError("offline")))
+        assert "cannot be loaded" in run(*words)[1]
+        with pytest.warns(UnheardWarning, match="cannot be loaded"):
+            cache.fetch(Video(two_tracks))
+    assert not list(cache.cache.entries())
+    found, said = run(*words)
+    assert (found[0]["source"], "cannot be loaded" in said) == ("speech", False)
+
+
+def test_the_command_writes_the_pipeline_s_words_without_a_model(run, qa, checkpoint, talk, tmp_path, monkeypatch):
+    stream, saved = qa.watch(talk), tmp_path / "a.safetensors"
+    said, everything = stream.transcript(screen=False), stream.transcript()
+    assert run("transcribe", talk, "--model", checkpoint, "--save", saved)[0] == said != everything
+    monkeypatch.setattr("transformers.PreTrainedModel.__init__", None)
+    assert run("transcribe", talk, "--screen")[0] == run("transcribe", saved, "--screen")[0] == everything
+    monkeypatch.setattr(Video, "check", lambda _: None)
+    monkeypatch.setattr("videoscaffold.processing.media.video.decode", None)
+    assert run("transcribe", talk)[0] == run("transcribe", saved)[0] == said
+    with talk.open("rb") as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert run("transcribe", "-")[0] == said
+
+
+def test_the_command_honours_a_checkpoint_s_settings_and_given_subtitles(run, qa, talk, tmp_path, no_whisper):
+    (config := copy.deepcopy(qa.model.config)).audio = False
+    config.save_pretrained(tmp_path)
+    assert run("transcribe", talk, "--model", tmp_path)[0] == []
+    (given := tmp_path / "given.srt").write_text(f"{SRT}\n{SRT.replace('00:00:0', '00:01:0')}")
+    assert [line["start"] for line in run("transcribe", talk, "--subtitles", given)[0]] == [1]
+
+
+@pytest.mark.filterwarnings("always::videoscaffold.DamagedVideoWarning")
+def test_the_command_reports_a_file_that_is_cut_short(run, talk, tmp_path):
+    data = (file := ffmpeg("-i", talk, "-c", "copy", "-movflags", "faststart", tmp_path / "a.mp4")).read_bytes()
+    file.write_bytes(data[: len(data) // 2])
+    assert "cut short" in run("transcribe", file)[1]
 
 
 def test_generate_and_cached_training_get_the_pipeline_s_words(qa, talk, tmp_path, prompts):
