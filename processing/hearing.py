@@ -73,15 +73,15 @@ class Ears:
         return chosen
 
     def _take(self, packet: av.Packet, seconds: float) -> None:
-        seconds += self.offset
+        seconds, kind = seconds + self.offset, packet.stream and packet.stream.type
         try:
-            if packet.stream.type == "subtitle":
+            if kind == "subtitle":
                 self.deliver(lines := list(lines_in(packet, seconds)))
                 self.lacks_text &= not lines
             elif not self._is_deaf:
                 self._batch.extend(self._downmix(packet, seconds))
         except av.FFmpegError as error:
-            self._faults[f"some of its {packet.stream.type} cannot be decoded ({error.strerror})"] = None
+            self._faults[f"some of its {kind} cannot be decoded ({error.strerror})"] = None
         if self._batch and abs(self._batch[-1].end_seconds - self._batch[0].seconds) >= BATCH_SECONDS:
             self._hand_over()
 

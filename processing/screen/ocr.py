@@ -16,7 +16,7 @@ MIN_SCORE = 0.75  # icons and textures that pass for letters score less
 WORDED = r"\w.*\w|[0-9A-Z]|^[][(){};]+$"  # any other lone sign is an icon as a rule
 DETECTION_STEP = 32  # the detector's sides are multiples of this
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom
+Bounds = tuple[int, int, int, int]  # left, top, right, bottom
 
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -42,7 +42,7 @@ def _engine(threads: int, _process: int) -> Any:
     )
 
 
-def find(pixels: Pixels, stride: int, threads: int) -> list[Box]:
+def find(pixels: Pixels, stride: int, threads: int) -> list[Bounds]:
     """The upright runs of text, which are looked for in every `stride`-th pixel's neighbourhood."""
     import cv2
 
@@ -55,7 +55,7 @@ def find(pixels: Pixels, stride: int, threads: int) -> list[Box]:
     return [(a, b, c, d) for a, b, c, d in boxes if c - a > (d - b) / 2 > 0]
 
 
-def read(pixels: Pixels, boxes: Sequence[Box], threads: int) -> list[str]:
+def read(pixels: Pixels, boxes: Sequence[Bounds], threads: int) -> list[str]:
     """Each box's text, at the picture's own resolution; empty where there is none."""
     from rapidocr.ch_ppocr_rec import TextRecInput
 

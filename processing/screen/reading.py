@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..media.sampling import Pixels
 from . import ocr
-from .ocr import Box
+from .ocr import Bounds
 from .pages import Page, Piece
 
 STEP_SECONDS = 0.9  # frames that come sooner are passed over
@@ -104,7 +104,7 @@ class ScreenReader:
         pages = self._read_last(grey, seconds) if is_alike else self.finish(seconds)
         if not is_alike:
             self._stride, self._known = stride, np.zeros_like(grey)  # what was there when each cell was last read
-            self._live: dict[Box, Piece] = {}
+            self._live: dict[Bounds, Piece] = {}
         self._last = _Shown(pixels.copy(), grey, seconds)
 
         changed = _changed(grey, self._known) if self._live else None
@@ -124,12 +124,12 @@ class ScreenReader:
     def _ending(self, seconds: float) -> list[Page]:
         return [self._page._replace(end_seconds=max(seconds, self._page.start_seconds))] if self._page else []
 
-    def _cells(self, box: Box) -> tuple[slice, slice]:
+    def _cells(self, box: Bounds) -> tuple[slice, slice]:
         left, top, right, bottom = (edge / self._stride / CELL for edge in box)
         inset = (bottom - top) / 4  # a box is wider than its letters, and reaches into its neighbours
         return slice(int(top + inset), int(bottom - inset) + 1), slice(int(left), math.ceil(right))
 
-    def _is_gone(self, box: Box, changed: Cells) -> bool:
+    def _is_gone(self, box: Bounds, changed: Cells) -> bool:
         columns = changed[self._cells(box)].any(0)
         return bool(columns.size and columns.mean() > 1 / 2)
 
@@ -169,9 +169,9 @@ class ScreenReader:
     def _remember(self, grey: Grey, moving: Cells) -> None:
         np.copyto(self._known, grey, where=~moving.repeat(CELL, 0).repeat(CELL, 1))
 
-    def _find(self, pixels: Pixels, fresh: Cells, moving: Cells) -> dict[Box, str]:
+    def _find(self, pixels: Pixels, fresh: Cells, moving: Cells) -> dict[Bounds, str]:
         """The runs of text that hold a fresh cell. Only the rows around those are searched, whole on a new slide."""
-        size, found = CELL * self._stride, dict[Box, str]()
+        size, found = CELL * self._stride, dict[Bounds, str]()
         region = _widened(fresh, MARGIN_CELLS, MARGIN_CELLS)
         for box in self._live:
             region[self._cells(box)] |= fresh[self._cells(box)].any()
@@ -186,7 +186,7 @@ class ScreenReader:
             found |= {box: text for box, text in zip(boxes, ocr.read(pixels, boxes, self.threads), strict=True) if text}
         return found
 
-    def _is_unread(self, box: Box, fresh: Cells) -> bool:
+    def _is_unread(self, box: Bounds, fresh: Cells) -> bool:
         """A lone digit in a table makes no word, but comes with the rest of its page."""
         cells, known = self._cells(box), self._known
         area = tuple(slice(part.start * CELL, part.stop * CELL) for part in cells)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from videoscaffold.processing.motion.passages import Passage, bulk
+from videoscaffold.processing.motion.passages import Passage, bulk, path_from
 
 from ...events.keyframes import Look
 from ...events.pixels import decompress, resize
