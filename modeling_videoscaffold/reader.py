@@ -18,7 +18,7 @@ from videoscaffold.processing.questions import LETTERS, Question
 
 from .configuration import VideoScaffoldConfig
 from .events.timed import Moment
-from .memory.archive import through
+from .memory.archive import Archive, through
 from .memory.matching import FrameCounts
 from .memory.video import VideoMemory
 from .prompt import Still, build_chat, shortened, with_times
@@ -34,6 +34,7 @@ REMARKS = "remarks"  # in an archive
 YES_OR_NO, YES_NO = "Answer yes or no.", ("Yes", "No")
 # About a red circle on white. Half are true, so the mean of a reader's log-odds is its taste for "yes".
 CONTROLS = ("Is the circle red?", "Is the background white?", "Is the circle blue?", "Is there a dog in the image?")
+DISCERNING = 1.5  # in log-odds, between the true and the false ones
 UNKNOWN_CHANCE = 0.5  # of a written answer, from a server that gives no probabilities
 
 
@@ -164,11 +165,25 @@ class Reader(ABC):
         """The log-odds of a yes, after a built chat that ends on a question, less the reader's own taste for it."""
         if not re.search(english.YES_OR_NO, parts_of(chat[-1])[-1]["text"]):
             chat = _reworded(chat, "", f" {YES_OR_NO}")
-        if self.is_local and self.can_judge and "taste" not in self.learnt:
+        return float(self._yes(chat) - self._controls().mean())
+
+    def _controls(self, archive: Archive | None = None) -> Tensor:
+        """A server is taken to have no taste, and to get them right."""
+
+        def asked(_: object) -> list[Tensor]:
             circle = with_times([_red_circle()], [0], 1)
-            controls = (self._yes([said("user", *circle, f"{text} {YES_OR_NO}")]) for text in CONTROLS)
-            self.learnt["taste"] = float(sum(controls)) / len(CONTROLS)
-        return float(self._yes(chat)) - self.learnt.get("taste", 0.0)
+            return [torch.cat([self._yes([said("user", *circle, f"{text} {YES_OR_NO}")]) for text in CONTROLS])]
+
+        if not (self.is_local and self.can_judge):
+            return torch.tensor([1.0, 1, -1, -1]) * DISCERNING * self.can_judge
+        if CONTROLS not in self.learnt:
+            (self.learnt[CONTROLS],) = through(archive, REMARKS, {str(CONTROLS): None}, asked)
+        return self.learnt[CONTROLS]
+
+    def is_discerning(self, memory: VideoMemory) -> bool:
+        """Whether it tells the true controls from the false, and may so be trusted to deny something."""
+        true, false = self._controls(memory.pictures.archive).view(2, -1).mean(1)
+        return bool(true - false > DISCERNING) and self.config.form == "frames"
 
     def _weighed(self, evidence: Evidence, text: str, weigh: Callable[[Chat], Any]) -> Tensor:
         """What it makes of a text after the evidence. Training keeps that."""

@@ -6,7 +6,10 @@ import re
 from .times import CLOCK, LENGTH, NUMBER_WORDS, UNIT, UNIT_SECONDS, Window, to_seconds
 
 _TIME = rf"(?!a second\b|(?<=the )\d{{1,3}}0s\b(?! mark))(?:{CLOCK}|{LENGTH}|(?:second|minute) \d{{1,6}})"
-FIRST_OR_LAST = r"\b(first|last)(?= (?:appear|shown?|seen?|visible|time))"
+FIRST_OR_LAST = r"\b(first|last)\b(?! (?:few|half|[\w.]+ (?:sec|min|hour)|second|minute|hour))"
+PLAINLY = (
+    r"(?i)^an? |^\S+(?: \S+)?$|\b(?:the|is|what|of|and|does|did|are|how|who|which|where|when|why|with|on|it|any)\b"
+)
 OUTER_SCENE = (
     r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
 )

@@ -57,7 +57,8 @@ class Hint(NamedTuple):
         follows: It leans on the turn before.
         may_follow: It does so perhaps, as with "he", so that turn's evidence only goes ahead of its own.
         is_sure: Its intent and window may narrow the evidence, and not only reorder it.
-        things: Those that it names and that a picture could show, without their articles.
+        things: Those that it names and that a picture could show, without their articles. Only in English, which
+            alone the event encoder reads.
     """
 
     intent: Intent = "plain"
@@ -134,6 +135,5 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
     subject = text[offsets[first][0] : max(stop for _, stop in offsets[first:end])].strip() if end > first else ""
     is_sure = (chance > SURE or intent == "plain") and (window is None or timed > SURE)
     wanted: Any = THINGS.labels[int(named.chances.argmax())] if named.chances.max() > LIKELY else "open"
-    return Hint(
-        intent, subject or text, window, follows > SURE, is_sure, follows > POSSIBLE, wanted, _things(text, named)
-    )
+    things = _things(text, named) if re.search(english.PLAINLY, text) else ()
+    return Hint(intent, subject or text, window, follows > SURE, is_sure, follows > POSSIBLE, wanted, things)

@@ -25,6 +25,7 @@ SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from an ordinary
 RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
 SAME_PICTURE = 0.93  # a cosine above which a second frame shows nothing new
 PROMINENCE = 0.015  # what a thing gains for being e times as large, or in view for e times as long
+CROP_LEAD = -0.01  # a crop is meant if it fits a text this much better than any frame does
 CANDIDATES = 16  # matches among which unlike ones are sought
 
 

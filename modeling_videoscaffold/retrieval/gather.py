@@ -12,7 +12,9 @@ from .evidence import Evidence, Turn
 from .follow_ups import following, is_new_subject, leaning_on
 from .intents import DIRECTIONS, hinted
 from .ordering import Timeline
+from .outline import outlined
 from .overview import count_scenes
+from .premises import Premises
 from .quoting import with_words
 from .searching import Searcher, merged
 from .windows import ForgottenError, problem_with
@@ -45,8 +47,16 @@ class Gatherer(Searcher):
         if evidence.basis in ("overview", "clip") and (lost := search.view.lost_scenes(self.tree[0])):
             evidence = replace(evidence, forgotten=lost)  # nothing that is left stands out, but one of these might have
 
+        premises, is_polar = Premises(self.reader, self.memory, search), hint.wanted == "polar" and not question.options
+        if is_polar:
+            evidence = premises.witnessed(evidence, hint)
+        elif hint.intent not in ("when", "happens") or not evidence.answer:  # `locate` has checked those
+            evidence = premises.checked(evidence, hint)
+        may_write = is_captioned and self.reader.can_judge and not (question.options or is_polar or evidence.answer)
+        if may_write and hint.wanted == "outline" and self.watcher.config.form == "frames":
+            return outlined(self.reader, evidence, search)
         has_words = any(clue.text for clue in evidence.cited)
-        is_written = is_captioned and self.reader.can_judge and not question.options and not has_words
+        is_written = may_write and not has_words
         if is_written and evidence.basis == "overview" and count_scenes(evidence.moments) >= CAPTIONED_SCENES:
             return replace(evidence, captions=self.reader.captions(self.memory, evidence.moments))
         names_its_own = evidence.basis in ("pointed", "timed", "ordered", "passing")

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from num2words import num2words
@@ -19,12 +18,12 @@ from .evidence import Evidence, Turn
 from .ordering import Timeline
 from .passing import Passers
 from .searching import Searcher
-from .windows import around
+from .windows import around, forgotten_in, not_seen
 
 DIRECTIONS = {"before": -1, "first": -1, "start": -1, "after": 1, "last": 1, "end": 1}
 SOUGHT_SPANS = 20  # among which the first or the last is sought
+UNFOUND = 0.1  # the chance that what `locate` does not find is there
 TOLD_SPANS = 3  # more would not read as an answer
-NOT_FOUND = "I did not find that in the video."
 
 
 def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) -> Evidence | None:
@@ -68,7 +67,7 @@ def _counted(searcher: Searcher, search: Search, hint: Hint, clues: list[Clue]) 
 
 def _when(searcher: Searcher, search: Search, hint: Hint, is_known: bool) -> Evidence | None:
     """The spans of the subject, unless the question is about a time that the video tells of."""
-    clues, _ = searcher.locate(hint.subject, Window(*search.view[1:]), SOUGHT_SPANS)
+    clues, _ = searcher.locate(hint.subject, Window(*search.view[1:]), SOUGHT_SPANS, hint.things)
     if not (clues or hint.is_sure) or (hint.intent == "happens" and not is_known and _tells_a_time(searcher, search)):
         return None
     doubt = ""
@@ -76,13 +75,16 @@ def _when(searcher: Searcher, search: Search, hint: Hint, is_known: bool) -> Evi
         clues = [min(clues) if which[1] == "first" else max(clues)]
         doubt = _forgotten_beyond(search.view, clues[0], DIRECTIONS[which[1]])
     spans = " and ".join(f"from {clock(c.start_seconds)} to {clock(c.end_seconds)}" for c in clues[:TOLD_SPANS])
-    answer = f"{spans.capitalize()}. {doubt}".strip() if clues else NOT_FOUND
-    if not clues and search.view.forgotten:
-        answer = f"I did not find that in what I remember. {forgotten_in(search.view.forgotten)}"
+    answer = f"{spans.capitalize()}. {doubt}".strip() if clues else not_seen("that", search, searcher.memory)
     # With nothing found, a model that writes the reply, or is trained on it, still gets frames to look at.
     shown = clues[:TOLD_SPANS] or [clue._replace(is_aside=True) for clue in searcher.plain(search, hint).clues]
     evidence = searcher.evidence(search, hint, shown, "pointed")
-    return replace(evidence, finding=f"This is shown {spans}." if clues else answer, answer=answer)
+    return replace(
+        evidence,
+        finding=f"This is shown {spans}." if clues else answer,
+        answer=answer,
+        support=1.0 if clues else UNFOUND,
+    )
 
 
 def _tells_a_time(searcher: Searcher, search: Search) -> bool:
@@ -100,8 +102,3 @@ def _forgotten_beyond(view: View, clue: Clue, direction: int) -> str:
     start, end = (clue.end_seconds, view.end_seconds) if direction > 0 else (view.start_seconds, clue.start_seconds)
     beyond = View([m for m in view.moments if m.end_seconds > start and m.start_seconds < end], start, end)
     return forgotten_in(beyond.forgotten) if beyond.forgotten else ""
-
-
-def forgotten_in(gaps: Sequence[tuple[float, float]]) -> str:
-    lost = sum(end - start for start, end in gaps)
-    return f"Between {clock(gaps[0][0])} and {clock(gaps[-1][1])}, {lost:.0f} s are forgotten."

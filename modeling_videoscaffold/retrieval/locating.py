@@ -1,33 +1,46 @@
 """Finds when something is on screen or is said."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch.nn import functional as F
 
 from videoscaffold.processing import Frame, Video
+from videoscaffold.processing.hints import Hint
 
 from ..events.encoder import EventEncoder
 from ..events.pixels import from_pixels
 from ..events.timed import Moment, index_at
-from ..memory.matching import POSSIBLE_SCORE, Search, are_alike
+from ..memory.matching import POSSIBLE_SCORE, Match, Search, are_alike
 from ..memory.track import Clue
 from ..memory.tracks.screen import ScreenTrack
 from ..memory.video import VideoMemory
 from ..reader import Reader
+from .overview import is_one_scene
+from .passing import Passers
+from .premises import CERTAIN_SCORE, Premises
 
 ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule
-CERTAIN_SCORE = 0.11  # below it, down to POSSIBLE_SCORE, the backbone looks at the frame and decides
+DOUBT = 0.5  # a description names more things than a question, so one of them may be this unlikely, in log-odds
+STEP_LEVEL = 0.2  # frames count for a step if they score this far up from an ordinary one to the best
 FURTHER_LEVEL = 0.7  # a further span must reach this far up from an ordinary score to the best
 MAX_LOOKS = 3  # each takes about as long as a question
 MAX_EDGE_SECONDS = 5.0  # a wider gap between two frames would take too long to decode
 MAX_EDGE_FRAMES = 64  # compared within one such gap
 
 
-def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:
+def locate(
+    encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int, things: tuple[str, ...]
+) -> list[Clue]:
     """Spans that show, say or spell the text, best first."""
     worded = [clue for track in memory.worded for clue in track.search(search)]
-    shown = [] if memory.pictures.is_blank else _shown(encoder, reader, memory, search, limit)
+    odds = Premises(reader, memory, search).weakest(things)[0]
+    shown = Passers(search, Hint(things=things)).located() if search.crops and odds > -DOUBT else []
+    if not shown and odds > -DOUBT and not memory.pictures.is_blank:
+        is_vouched = is_one_scene(search.moments) and (odds < math.inf or not things)
+        shown = _steps(search, things) if is_vouched and not worded else []
+        shown = shown or _shown(encoder, reader, memory, search, limit)
     shown = [clue for clue in shown if not any(_is_same_page(clue, other) for other in worded)]
     return sorted([*shown, *worded], key=lambda clue: -clue.score)[:limit]
 
@@ -35,6 +48,34 @@ def locate(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: S
 def _is_same_page(shown: Clue, worded: Clue) -> bool:
     """The event encoder reads large text too, but the page knows better when it came and went."""
     return worded.source == ScreenTrack.source and worded[0] <= (shown.frame_seconds or 0) < worded[1]
+
+
+def _steps(search: Search, things: Sequence[str]) -> list[Clue]:
+    """Inside one scene, where all frames show the same things: the run of events that fits the text best."""
+    moments, events, query = search.moments, search.tree[0], search.embed([search.question.stem]).mean(0)
+    edges = [
+        0,
+        *(
+            i
+            for i, m in enumerate(moments)
+            if i and events[index_at(events, m.start_seconds)].start_seconds == m.start_seconds
+        ),
+        len(moments),
+    ]
+    if len(edges) < 3 or search.is_clip:
+        return []
+    scores = torch.stack(
+        [(m.embedding[0] @ query + (m.look.regions.float() @ query).sum()) / (1 + len(m.look.regions)) for m in moments]
+    )
+    level = scores.median().lerp(scores.max(), STEP_LEVEL)
+    sums = F.pad((scores - level).cumsum(0), (1, 0))[edges]
+    lowest = sums[:-1].cummin(0)
+    last = int((sums[1:] - lowest.values).argmax())
+    members = range(edges[int(lowest.indices[last])], edges[last + 1])
+    peak = members[int(scores[members].argmax())]
+    start, end, *rest = search.clue(Match(peak, members), score=float(search.scores[peak]))
+    early = moments[members[0]].length_seconds / 2  # a change is seen at the first frame after it
+    return [Clue(max(search.view.start_seconds, start - early), end - early * (members[-1] + 1 < len(moments)), *rest)]
 
 
 def _shown(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:

@@ -15,14 +15,17 @@ TIME_WEIGHT = 0.1  # the whole video's length counts for this much cosine distan
 TIE = 1e-4  # frames that share a keyframe often tie, and rounding noise must not choose among them
 
 
-def typical_moment(moments: Sequence[Moment], event: Event) -> Moment | None:
-    """The member nearest to the event's summary; of several alike, the middle one, which is in no transition."""
-    members = starting_in(moments, event.start_seconds, event.end_seconds)
-    if not members:
-        return None
-    similarity = torch.cat([member.embedding for member in members]) @ (event.summary + event.coarse)[0].detach()
+def typical_of(members: Sequence[Moment], summary: Tensor | None = None) -> Moment:
+    """The one nearest to the summary or their mean; of several alike, the middle one, which is in no transition."""
+    embeddings = torch.cat([member.embedding for member in members])
+    similarity = embeddings @ (embeddings.mean(0) if summary is None else summary)
     alike = (similarity >= similarity.max() - TIE).nonzero()[:, 0]
     return members[int(alike[len(alike) // 2])]
+
+
+def typical_moment(moments: Sequence[Moment], event: Event) -> Moment | None:
+    members = starting_in(moments, event.start_seconds, event.end_seconds)
+    return typical_of(members, (event.summary + event.coarse)[0].detach()) if members else None
 
 
 def overview(moments: Sequence[Moment], tree: Sequence[Sequence[Event]], count: int, least: int) -> list[Moment]:

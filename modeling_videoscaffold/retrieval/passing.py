@@ -12,14 +12,13 @@ from videoscaffold.processing.motion.courses import agreement, course_in, course
 from videoscaffold.processing.replies import parse_count
 
 from ..batching import evenly
-from ..memory.matching import Search
+from ..memory.matching import CROP_LEAD, Search
 from ..memory.track import Clue
 from .evidence import Evidence
 from .overview import is_one_scene
 
 KIND_GAP, KIND_RANGE = 0.028, 0.05  # things of one kind have scores with no wider gap, and within this of the best
-CROP_LEAD = -0.01  # a crop is meant if it fits the text this much better than any frame does
-OTHER_SCENE_LEAD = 0.02  # and by this much in a video of several scenes, where a frame is meant as a rule
+OTHER_SCENE_LEAD = 0.02  # in place of CROP_LEAD in a video of several scenes, where a frame is meant as a rule
 BRIEF_SHARE = 0.5  # of the time; what is in view for longer is the scene's subject, and does not pass
 TOGETHER_SECONDS = 1.0  # things that pass within this are companions, and not one after the other
 SAME_WAY = 0.3  # the cosine of two courses that agree

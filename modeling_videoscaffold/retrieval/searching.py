@@ -76,10 +76,12 @@ class Searcher:
         counts, crops = self.reader.counts(moments[-1]), self.memory.crops.between(*view[1:], now)
         return Search(question, view, self.tree, self.embed, counts, margin, self.understand, now, crops)
 
-    def locate(self, text: str, window: Window | None, limit: int) -> tuple[list[Clue], View]:
-        """The spans that show or say `text`, and the stretch that was searched."""
+    def locate(
+        self, text: str, window: Window | None, limit: int, things: Sequence[str] = ()
+    ) -> tuple[list[Clue], View]:
+        """The spans that show or say `text`, which names `things`, and the stretch that was searched."""
         search = replace(self.search(Question(text, given_window=window), window), is_exact=True)
-        return locate(self.watcher.encoder, self.reader, self.memory, search, limit), search.view
+        return locate(self.watcher.encoder, self.reader, self.memory, search, limit, tuple(things)), search.view
 
     def evidence(self, search: Search, hint: Hint, clues: Sequence[Clue], basis: Basis) -> Evidence:
         events = self.watcher.events_over(search.moments, self.tree[0])

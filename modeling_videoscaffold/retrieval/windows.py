@@ -7,7 +7,8 @@ from videoscaffold.processing.times import Window, clock
 
 from ..batching import evenly
 from ..events.timed import Event, Moment, index_at
-from ..memory.matching import View
+from ..memory.matching import Search, View
+from ..memory.video import VideoMemory
 
 INSTANT_SECONDS = 3.0  # read this much around a named moment, to show what moves
 INSTANT_FRAMES = 4  # and no more frames, however high the sampling rate
@@ -23,6 +24,21 @@ class ForgottenError(ValueError):
         super().__init__(
             f"What was shown {named} is forgotten: no frame is left. A larger memory_budget_mb keeps more."
         )
+
+
+def forgotten_in(gaps: Sequence[tuple[float, float]]) -> str:
+    lost = sum(end - start for start, end in gaps)
+    return f"Between {clock(gaps[0][0])} and {clock(gaps[-1][1])}, {lost:.0f} s are forgotten."
+
+
+def not_seen(what: str, search: Search, memory: VideoMemory) -> str:
+    """A denial that speaks only of what was searched."""
+    (start, end), events = search.view[1:], search.tree[0]
+    if gaps := search.view.forgotten:
+        return f"I did not find {what} in what I remember. {forgotten_in(gaps)}"
+    if (start, end) != (events[0].start_seconds, events[-1].end_seconds):
+        return f"I did not find {what} between {clock(start)} and {clock(end)}."
+    return f"I did not find {what} in the video{' so far' * memory.pictures.is_live}."
 
 
 def problem_with(window: Window, events: Sequence[Event]) -> str | None:

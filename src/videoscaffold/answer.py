@@ -14,7 +14,7 @@ from videoscaffold.modeling_videoscaffold.memory.track import Clue
 from videoscaffold.modeling_videoscaffold.prompt import evidence_in, shortened
 from videoscaffold.modeling_videoscaffold.reader import Reader, TooMuchError, Weighed
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Evidence, Turn
-from videoscaffold.modeling_videoscaffold.retrieval.intents import forgotten_in
+from videoscaffold.modeling_videoscaffold.retrieval.windows import forgotten_in
 from videoscaffold.processing.messages import Chat, Part, said
 from videoscaffold.processing.questions import Question
 
@@ -106,7 +106,7 @@ def answer(
                     "".join, zip_longest((f"{label}. " for label in question.labels), question.options, fillvalue="")
                 )
                 text = Weighed((list(texts) or ["Yes.", "No."])[chances.index(max(chances))], max(chances))
-            text.confidence *= evidence.support
+            text.confidence *= min(1, 2 * evidence.support)
             break
         except TooMuchError:
             if reader.room_for(built) >= 1:  # it does not know its limit

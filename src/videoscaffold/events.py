@@ -1,16 +1,14 @@
 """The event tree as plain data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from textwrap import shorten
 from typing import NotRequired
 
 import torch
 
 from videoscaffold.modeling_videoscaffold.events.timed import Event, Moment, index_at
-from videoscaffold.modeling_videoscaffold.memory.matching import View
-from videoscaffold.modeling_videoscaffold.memory.tracks.screen import ScreenTrack
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
+from videoscaffold.modeling_videoscaffold.retrieval.outline import titles
 from videoscaffold.modeling_videoscaffold.retrieval.overview import typical_moment
 from videoscaffold.processing.questions import Question
 
@@ -28,10 +26,8 @@ class EventInfo(Span):
 
 
 def _title(gatherer: Gatherer, event: Event) -> str:
-    """A slide's title, or else the most typical thing that is said."""
-    search = replace(gatherer.search(Question(""), None), view=View((), event.start_seconds, event.end_seconds))
-    tracks = sorted(gatherer.memory.worded, key=lambda track: not isinstance(track, ScreenTrack))
-    return shorten(next(filter(None, (track.title(search) for track in tracks)), ""), TITLE_CHARACTERS, placeholder="…")
+    found = titles(gatherer.memory, gatherer.search(Question(""), None), event.start_seconds, event.end_seconds)
+    return shorten(found[0].text or "", TITLE_CHARACTERS, placeholder="…") if found else ""
 
 
 @torch.no_grad()
@@ -42,9 +38,9 @@ def describe_tree(gatherer: Gatherer, levels: Sequence[int], captions: bool) -> 
     tree = gatherer.tree or [[] for _ in allowed]
 
     wanted = [event for level in levels for event in tree[level - 1]] if captions else []
-    titles, pictures = {event: _title(gatherer, event) for event in wanted}, gatherer.memory.pictures
+    headings, pictures = {event: _title(gatherer, event) for event in wanted}, gatherer.memory.pictures
     typical = {
-        event: typical_moment(pictures.moments, event) for event in wanted if not (titles[event] or pictures.is_blank)
+        event: typical_moment(pictures.moments, event) for event in wanted if not (headings[event] or pictures.is_blank)
     }
     frames = [moment for moment in dict.fromkeys(typical.values()) if moment]
     texts: dict[Moment | None, str] = dict(zip(frames, gatherer.reader.captions(gatherer.memory, frames), strict=True))
@@ -60,6 +56,6 @@ def describe_tree(gatherer: Gatherer, levels: Sequence[int], captions: bool) -> 
                 "parent": index_at(tree[level], event.start_seconds) if level < len(tree) else None,
             }
             if captions:
-                info["caption"] = titles[event] or texts.get(typical.get(event))
+                info["caption"] = headings[event] or texts.get(typical.get(event))
             infos.append(info)
     return described

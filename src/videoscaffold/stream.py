@@ -15,7 +15,7 @@ from videoscaffold.modeling_videoscaffold.memory.video import VideoMemory
 from videoscaffold.modeling_videoscaffold.modeling import VideoScaffoldPreTrainedModel
 from videoscaffold.modeling_videoscaffold.reader import Reader
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
-from videoscaffold.modeling_videoscaffold.retrieval.intents import forgotten_in
+from videoscaffold.modeling_videoscaffold.retrieval.windows import forgotten_in
 from videoscaffold.processing import Frame, Video
 from videoscaffold.processing.hints import hint_for
 from videoscaffold.processing.media.containers import TIMEOUT_SECONDS
@@ -222,7 +222,8 @@ class Stream:
         gatherer, window = self._gatherer(), window_between(start, end)
         if not gatherer.memory.pictures.moments:
             return []
-        clues, view = gatherer.locate(text.strip(), window, top_k)
+        things = hint_for(Question(text.strip()), **self.processor.download_options).things
+        clues, view = gatherer.locate(text.strip(), window, top_k, things)
         if not clues and view.forgotten:
             warnings.warn(f"Nothing that is remembered shows this. {forgotten_in(view.forgotten)}", stacklevel=2)
         return [{**as_cited(clue), "score": round(clue.score, 4)} for clue in clues]
