@@ -28,6 +28,7 @@ from videoscaffold.processing.downloads import DEFAULT_BACKBONE, DEFAULT_EVENT_E
 from videoscaffold.processing.questions import Question
 
 WIDTH, HEIGHT, RATE, SCENE_SECONDS = 640, 360, 25, 5
+QUESTIONS = "Which {}animal is shown?", "Which of these {}animals can be seen here?"
 ANIMALS = ["a cat", "a dog", "a horse", "a bird"]
 QWEN = "qwen3-vl-8b"  # made up here, so that it needs no download
 QWEN_TEXT = {"intermediate_size": 12288, "num_hidden_layers": 36, "num_key_value_heads": 8}
@@ -99,7 +100,7 @@ def peak_gigabytes(function: Callable[[], Any]) -> float:
 
 def measure(qa: VideoQAPipeline, stock: Stock, video: str, repeat: int) -> dict[str, tuple[float, float]]:
     """Each repeat has questions of its own length, as a user's are, since a GPU may prepare kernels for each length."""
-    first, second = (f"Which {word}{', then' * repeat}?" for word in ("animal is shown", "of these can be seen here"))
+    first, second = (text.format("little " * repeat) for text in QUESTIONS)
     rates, whole = (Rate(), Rate()), {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
     theirs = timed(stock.first_token, video, Question.parse(first, ANIMALS).prompt)[1]
     stream, watching = timed(qa.watch, video)
