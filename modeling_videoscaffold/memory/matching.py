@@ -25,7 +25,7 @@ SPAN_LEVEL = 0.6  # a match lasts while scores stay this far up from an ordinary
 RIVAL_LEVEL = 0.8  # and this far up to go on across a cut, or to be read beside the best match
 SAME_PICTURE = 0.93  # a cosine above which a second frame shows nothing new
 PROMINENCE = 0.015  # what a thing gains for being e times as large, or in view for e times as long
-CROP_LEAD = -0.01  # a crop is meant if it fits a text this much better than any frame does
+SMALL = 0.2  # of the largest; all below count alike, so that a walker among cars is still found
 CANDIDATES = 16  # matches among which unlike ones are sought
 
 
@@ -135,7 +135,7 @@ class Search:
     def prominence(self) -> Tensor:
         """To add to crops' scores, at most zero. People ask about what is large and stays, and a blur fits any text."""
         sizes = [bulk(crop.path) for crop in self.crops]
-        return PROMINENCE * (torch.tensor(sizes) / max(sizes, default=1)).log()
+        return PROMINENCE * (torch.tensor(sizes) / max(sizes, default=1)).clamp(min=SMALL).log()
 
     def crop_clue(self, index: int, score: float = 0.0) -> Clue:
         (start, end), seconds = self.crops[index].span, self.crops[index].start_seconds

@@ -33,7 +33,7 @@ def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) 
         return _when(searcher, search, hint, is_known=before is not None)
     if search.crops and hint.intent not in ("start", "middle", "end", "whole") and hint.wanted != "polar":
         empty = searcher.evidence(search, hint, (), "passing")
-        if found := Passers(search, hint).worked_out(empty, direction):
+        if (found := Passers(search, hint).worked_out(empty, direction)) and not _cited_words(searcher, search):
             return found
     if hint.intent in ("start", "middle", "end"):
         edge = around(search.view, events, direction * math.inf if direction else sum(search.view[1:]) / 2)
@@ -87,10 +87,13 @@ def _when(searcher: Searcher, search: Search, hint: Hint, is_known: bool) -> Evi
     )
 
 
+def _cited_words(searcher: Searcher, search: Search) -> list[str]:
+    return [clue.text or "" for track in searcher.memory.worded for clue in track.search(search) if not clue.is_aside]
+
+
 def _tells_a_time(searcher: Searcher, search: Search) -> bool:
     """Whether words that are said or written may be the answer, as on a shop's sign."""
-    others = (track.search(search) for track in searcher.memory.worded)
-    if any(not clue.is_aside and re.search(english.TOLD_TIME, clue.text or "") for found in others for clue in found):
+    if any(re.search(english.TOLD_TIME, words) for words in _cited_words(searcher, search)):
         return True
     return not searcher.memory.pictures.is_blank and searcher.reader.sees(
         searcher.memory, search.moments[int(search.scores.argmax())], english.WRITTEN_TIME

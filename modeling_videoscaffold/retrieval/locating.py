@@ -1,6 +1,5 @@
 """Finds when something is on screen or is said."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -17,6 +16,7 @@ from ..memory.track import Clue
 from ..memory.tracks.screen import ScreenTrack
 from ..memory.video import VideoMemory
 from ..reader import Reader
+from .evidence import Evidence
 from .overview import is_one_scene
 from .passing import Passers
 from .premises import CERTAIN_SCORE, Premises
@@ -35,12 +35,12 @@ def locate(
 ) -> list[Clue]:
     """Spans that show, say or spell the text, best first."""
     worded = [clue for track in memory.worded for clue in track.search(search)]
-    odds = Premises(reader, memory, search).weakest(things)[0]
-    shown = Passers(search, Hint(things=things)).located() if search.crops and odds > -DOUBT else []
-    if not shown and odds > -DOUBT and not memory.pictures.is_blank:
-        is_vouched = is_one_scene(search.moments) and (odds < math.inf or not things)
-        shown = _steps(search, things) if is_vouched and not worded else []
-        shown = shown or _shown(encoder, reader, memory, search, limit)
+    shown = Passers(search, Hint(things=things)).located() if search.crops else []
+    if not (shown or memory.pictures.is_blank):
+        is_checked = not worded and reader.is_discerning(memory) and is_one_scene(search.moments)
+        shown = (_steps(search) if is_checked else []) or _shown(encoder, reader, memory, search, limit)
+    if shown and Premises(reader, memory, search).weakest(things, Evidence(memory, shown[:1], ()))[0] < -DOUBT:
+        shown = []
     shown = [clue for clue in shown if not any(_is_same_page(clue, other) for other in worded)]
     return sorted([*shown, *worded], key=lambda clue: -clue.score)[:limit]
 
@@ -50,7 +50,7 @@ def _is_same_page(shown: Clue, worded: Clue) -> bool:
     return worded.source == ScreenTrack.source and worded[0] <= (shown.frame_seconds or 0) < worded[1]
 
 
-def _steps(search: Search, things: Sequence[str]) -> list[Clue]:
+def _steps(search: Search) -> list[Clue]:
     """Inside one scene, where all frames show the same things: the run of events that fits the text best."""
     moments, events, query = search.moments, search.tree[0], search.embed([search.question.stem]).mean(0)
     edges = [
@@ -73,9 +73,10 @@ def _steps(search: Search, things: Sequence[str]) -> list[Clue]:
     last = int((sums[1:] - lowest.values).argmax())
     members = range(edges[int(lowest.indices[last])], edges[last + 1])
     peak = members[int(scores[members].argmax())]
-    start, end, *rest = search.clue(Match(peak, members), score=float(search.scores[peak]))
+    clue = search.clue(Match(peak, members), score=float(search.scores[peak]))
     early = moments[members[0]].length_seconds / 2  # a change is seen at the first frame after it
-    return [Clue(max(search.view.start_seconds, start - early), end - early * (members[-1] + 1 < len(moments)), *rest)]
+    start, end = clue.start_seconds - early * (members[0] > 0), clue.end_seconds - early * (members.stop < len(moments))
+    return [clue._replace(start_seconds=start, end_seconds=end)]
 
 
 def _shown(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:

@@ -1,11 +1,15 @@
-"""Writes a summary up the tree: a line for each part, and above them a sentence that those lines bear out."""
+"""Writes a summary up the tree: a line for each part, and above them the one that fits the whole best."""
 
+import re
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from videoscaffold.processing.messages import said
+import torch
+from torch import Tensor
+
+from videoscaffold.processing import english
 from videoscaffold.processing.times import clock
 
 from ..events.timed import Crop, Event, Moment, starting_in
@@ -13,15 +17,13 @@ from ..memory.matching import CROP, PICTURE, Search, View
 from ..memory.track import Clue
 from ..memory.tracks.screen import ScreenTrack
 from ..memory.video import VideoMemory
-from ..memory.words import coverage
 from ..reader import Reader
 from .evidence import Evidence
-from .overview import is_one_scene, typical_of
+from .overview import is_one_scene, is_still, typical_of
 
 PARTS = 8  # at most; each takes about a second on a CPU
 LEVEL_WEIGHT = 2  # a boundary one level up is chosen over one that splits a stretch this many times as long
-WHOLE_REQUEST, WHOLE_TOKENS = "In one sentence, what is this video about?", 48
-BORNE_OUT = 0.75  # of the sentence's words must stand in the lines
+MIN_PART_SECONDS, MIN_PART_SHARE = 2.5, 1 / 24
 
 
 def titles(memory: VideoMemory, search: Search, start_seconds: float, end_seconds: float) -> list[Clue]:
@@ -35,15 +37,17 @@ def parts(tree: Sequence[Sequence[Event]], view: View) -> list[tuple[float, floa
     """Whole events, joined along the tree until there are few enough."""
     levels = {e.start_seconds: level for level, events in enumerate(tree) for e in starting_in(events, *view[1:])}
     edges = [view.start_seconds, view.end_seconds]
-    levels.pop(view.start_seconds, None)
+    least = max(MIN_PART_SECONDS, MIN_PART_SHARE * (view.end_seconds - view.start_seconds))
 
-    def merit(seconds: float) -> float:
+    def room(seconds: float) -> float:
         place = bisect(edges, seconds)
-        return LEVEL_WEIGHT ** levels[seconds] * min(seconds - edges[place - 1], edges[place] - seconds)
+        return min(seconds - edges[place - 1], edges[place] - seconds)
 
+    levels = {seconds: level for seconds, level in levels.items() if room(seconds) >= least}
     while levels and len(edges) <= PARTS:
-        del levels[best := max(levels, key=merit)]
-        edges.insert(bisect(edges, best), best)
+        if room(best := max(levels, key=lambda seconds: LEVEL_WEIGHT ** levels[seconds] * room(seconds))) >= least:
+            edges.insert(bisect(edges, best), best)
+        del levels[best]
     return list(pairwise(edges))
 
 
@@ -55,30 +59,42 @@ def _picture(search: Search, start: float, end: float, crops: Sequence[tuple[Cro
     return typical_of(members) if (members := starting_in(search.moments, start, end)) else None
 
 
+def _borne_out(search: Search, captions: Sequence[str], looks: Tensor) -> list[str]:
+    """For each look, the caption or the first clauses of one that fits it best. What was made up fits less well."""
+    cut = (caption[: end.start()] + "." for caption in captions for end in re.finditer(english.CLAUSE_END, caption))
+    texts = list(dict.fromkeys([*captions, *cut]))
+    queries = torch.cat([search.embed([text])[:1] for text in texts])
+    return [texts[index] for index in (looks @ queries.T).argmax(1).tolist()]
+
+
 def outlined(reader: Reader, evidence: Evidence, search: Search) -> Evidence:
-    """Each line is quoted, or is the caption of one picture."""
+    """Each line quotes the video, or is a caption of it."""
     memory, clues, pictures = evidence.memory, list[Clue](), dict[Clue, Moment]()
-    is_still = len(search.crops) > 1 and is_one_scene(search.moments)
-    crops = list(zip(search.crops, search.prominence.tolist(), strict=True)) if is_still else []
+    crops = list(zip(search.crops, search.prominence.tolist(), strict=True)) if is_still(search.moments) else []
     for start, end in parts(search.tree, search.view):
-        clues += (worded := titles(memory, search, start, end))
-        if not (worded or memory.pictures.is_blank) and (
-            shown := _picture(search, start, end, crops if start > search.view[1] else ())
-        ):
+        worded = titles(memory, search, start, end)
+        if not memory.pictures.is_blank and (shown := _picture(search, start, end, crops)):
             clues.append(Clue(start, end, CROP if isinstance(shown, Crop) else PICTURE, 0, shown.start_seconds))
             pictures[clues[-1]] = shown
-    captions = dict(zip(pictures, reader.captions(memory, [*pictures.values()]), strict=True))
-    spans = groupby(clues, lambda clue: clue[:2])
-    told = [(span, " ".join(captions.get(clue) or f'"{clue.text}"' for clue in own)) for span, own in spans]
-    lines = []
-    for text, same in groupby(told, lambda pair: pair[1]):
-        times = [seconds for span, _ in same for seconds in span]
-        lines.append(f"{clock(round(times[0]))}-{clock(round(times[-1]))} {text}")
-    if not lines:
-        return evidence
-    if len(lines) > 1:
-        asked = "\n".join([*dict.fromkeys(text for _, text in told), WHOLE_REQUEST])
-        (whole,) = reader.write([[said("user", asked)]], max_new_tokens=WHOLE_TOKENS, do_sample=False)
-        is_new = whole.endswith(".") and not any(whole in line for line in lines)
-        lines[:0] = [whole] * bool(is_new and coverage([asked], [whole]) >= BORNE_OUT)
-    return replace(evidence, clues=clues, captions=[*captions.values()], answer="\n".join(lines))
+        clues += worded
+    whole, captions = "", dict[Clue, str]()
+    if pictures:
+        looks = torch.cat([shown.embedding for shown in (*pictures.values(), typical_of(search.moments))])
+        *own, whole = _borne_out(search, reader.captions(memory, [*pictures.values()]), looks)
+        captions = dict(zip(pictures, own, strict=True))
+
+    lines, last = list[tuple[float, float, str]](), dict[str, str]()
+    for (start, end), clues_of_part in groupby(clues, lambda clue: clue[:2]):
+        told = {clue.source: captions.get(clue) or f'"{clue.text}"' for clue in clues_of_part}
+        if news := " ".join(text for source, text in told.items() if text != last.get(source)):
+            lines.append((start, end, news))
+        else:
+            lines[-1] = (lines[-1][0], end, lines[-1][2])
+        last = told
+    timed = [f"{clock(round(start))}-{clock(round(end))} {text}" for start, end, text in lines]
+    head = [whole] * (len(lines) > 2 and bool(whole) and is_one_scene(search.moments))
+    return (
+        replace(evidence, clues=clues, captions=[*captions.values()], answer="\n".join([*head, *timed]))
+        if lines
+        else evidence
+    )

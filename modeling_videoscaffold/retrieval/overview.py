@@ -1,6 +1,7 @@
 """Chooses frames that cover a whole video."""
 
 from collections.abc import Sequence
+from statistics import median
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from ..events.timed import Event, Moment, index_at, starting_in
 
 MAX_CANDIDATES = 512  # each is compared with every other
 TIME_WEIGHT = 0.1  # the whole video's length counts for this much cosine distance
+STILL_ERROR = 0.18  # a camera in the hand makes most frames harder to predict than this
 TIE = 1e-4  # frames that share a keyframe often tie, and rounding noise must not choose among them
 
 
@@ -65,6 +67,11 @@ def count_scenes(moments: Sequence[Moment]) -> int:
 
 def is_one_scene(moments: Sequence[Moment]) -> bool:
     return count_scenes(evenly(moments, MAX_CANDIDATES)) <= 1
+
+
+def is_still(moments: Sequence[Moment]) -> bool:
+    """Whether a camera that stands still shows one scene."""
+    return median(moment.errors[0] for moment in moments) < STILL_ERROR and is_one_scene(moments)
 
 
 def _representatives(moments: Sequence[Moment], events: Sequence[Event]) -> list[Moment]:

@@ -4,21 +4,25 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from videoscaffold.processing import english
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.motion.courses import agreement, course_in, course_of, in_words
+from videoscaffold.processing.motion.following import BRIEF_SECONDS, FAR
+from videoscaffold.processing.motion.passages import travel
 from videoscaffold.processing.replies import parse_count
 
 from ..batching import evenly
-from ..memory.matching import CROP_LEAD, Search
+from ..memory.matching import Search
 from ..memory.track import Clue
 from .evidence import Evidence
-from .overview import is_one_scene
+from .overview import is_still
 
 KIND_GAP, KIND_RANGE = 0.028, 0.05  # things of one kind have scores with no wider gap, and within this of the best
-OTHER_SCENE_LEAD = 0.02  # in place of CROP_LEAD in a video of several scenes, where a frame is meant as a rule
+# A crop is meant if it fits the text this much better than any frame does. Less is enough for what crosses a still scene.
+STAYING_LEAD, CROSSING_LEAD = 0.02, -0.04
 BRIEF_SHARE = 0.5  # of the time; what is in view for longer is the scene's subject, and does not pass
 TOGETHER_SECONDS = 1.0  # things that pass within this are companions, and not one after the other
 SAME_WAY = 0.3  # the cosine of two courses that agree
@@ -34,14 +38,14 @@ class Passers:
     hint: Hint
 
     @cached_property
-    def is_one_scene(self) -> bool:
-        return is_one_scene(self.search.moments)
+    def is_still(self) -> bool:
+        return is_still(self.search.moments)
 
     @cached_property
     def scores(self) -> Tensor:
         """For the things that the question names, and for all of it, which may say more about them."""
         texts = [self.search.question.stem, *filter(None, [" ".join(self.hint.things)])]
-        return sum(self.search.crop_scores([text]).amax(-1) for text in texts) / len(texts)
+        return torch.stack([self.search.crop_scores([text]).amax(-1) for text in texts]).mean(0)
 
     def best(self, scores: Tensor) -> int:
         return int((scores + self.search.prominence).argmax())
@@ -49,14 +53,13 @@ class Passers:
     @cached_property
     def is_meant(self) -> bool:
         """Whether the question is about one of them, and not about the scene."""
-        start, end = self.search.crops[best := self.best(self.scores)].span
-        if end - start > BRIEF_SHARE * (self.search.view.end_seconds - self.search.view.start_seconds):
-            return False
-        if not self.hint.things:
-            return self.is_one_scene
+        crop, (start, end) = self.search.crops[best := self.best(self.scores)], self.search.view[1:]
+        crosses = self.is_still and travel(crop.path) > FAR and crop.span[1] - crop.span[0] >= BRIEF_SECONDS
+        if crop.span[1] - crop.span[0] > BRIEF_SHARE * (end - start) or not self.hint.things:
+            return crosses and not self.hint.things
         text = [" ".join(self.hint.things)]
         lead = self.search.crop_scores(text)[best].max() - self.search.score(text).max()
-        return bool(lead > (CROP_LEAD if self.is_one_scene else OTHER_SCENE_LEAD))
+        return bool(lead > (CROSSING_LEAD if crosses else STAYING_LEAD))
 
     def of_the_kind(self, scores: Tensor | None = None) -> list[int]:
         """Those that fit about as well as the best, in the order of their coming."""
@@ -81,19 +84,19 @@ class Passers:
     def worked_out(self, evidence: Evidence, direction: int) -> Evidence | None:
         """`evidence` with the clues and the finding, or None if the question is not about what passes."""
         hint, options = self.hint, self.search.question.bare_options
-        if self.is_one_scene and (hint.wanted == "tally" or (hint.intent in ("count", "repeats") and self.is_meant)):
+        if self.is_still and (hint.wanted == "tally" or (hint.intent in ("count", "repeats") and self.is_meant)):
             return self._counted(evidence)
-        if self.is_one_scene and direction and hint.intent in ("first", "last"):
+        if self.is_still and direction and hint.intent in ("first", "last"):
             if options and re.search(english.AMONG_OPTIONS, self.search.question.stem.lower()):
                 return self._compared(evidence, direction)
             chosen = max(self.of_the_kind(), key=lambda index: direction * self.seconds(index))
-        elif self.is_meant and self.is_one_scene and hint.intent in ("after", "before"):
+        elif self.is_meant and self.is_still and hint.intent in ("after", "before"):
             anchor = self.seconds(self.best(self.search.crop_scores([hint.subject]).amax(-1)))
             ahead = {i: direction * (self.seconds(i) - anchor) for i in range(len(self.search.crops))}
             if not (beyond := [index for index, seconds in ahead.items() if seconds > TOGETHER_SECONDS]):
                 return None
             chosen = min(beyond, key=ahead.__getitem__)
-        elif not direction and ((hint.wanted == "course" and self.is_one_scene) or (hint.things and self.is_meant)):
+        elif not direction and ((hint.wanted == "course" and self.is_still) or (hint.things and self.is_meant)):
             chosen = self.best(self.scores)
         else:
             return None
@@ -116,8 +119,8 @@ class Passers:
     def _compared(self, evidence: Evidence, direction: int) -> Evidence:
         """Each option is the crop that fits it better than it fits the others."""
         options = self.search.question.bare_options
-        columns = [self.search.crop_scores([option]).amax(-1) for option in options]
-        found = [self.best(scores - sum(columns) / len(columns)) for scores in columns]
+        columns = torch.stack([self.search.crop_scores([option]).amax(-1) for option in options])
+        found = [self.best(scores) for scores in columns - columns.mean(0)]
         winner = max(range(len(options)), key=lambda option: direction * self.seconds(found[option]))
         finding = f"The {'last' if direction > 0 else 'first'} of these is: {options[winner]}."
         leaning = [WORKED_OUT * (index == found[winner]) for index in found]

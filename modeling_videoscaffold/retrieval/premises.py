@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from videoscaffold.processing.hints import Hint
 
 from ..events.timed import Moment
-from ..memory.matching import CROP_LEAD, Search
+from ..memory.matching import Search
 from ..memory.video import VideoMemory
 from ..memory.words import coverage
 from ..reader import Reader
@@ -20,6 +20,7 @@ THERE_ODDS = 0.2  # from which a thing counts as there
 PLAINLY_THERE = 1.5  # this much further on, no second look is taken
 YES_ODDS = 0.7  # what a yes gains, since a few frames show less than the video does
 CERTAIN_SCORE = 0.11  # a picture with this score shows the thing, whatever a reader says
+CROP_GAIN = 0.01  # of score, since a crop is easier to read than a frame
 MAX_THINGS = 3  # the first that a question names; later ones mostly say where
 
 
@@ -32,7 +33,7 @@ class Premises:
     def _likeliest(self, text: str) -> tuple[float, Moment]:
         """The frame or crop that fits the text best, and its score."""
         frames, crops = (score([text]).amax(-1) for score in (self.search.score, self.search.crop_scores))
-        if len(crops) and crops.max() - frames.max() > CROP_LEAD:
+        if len(crops) and crops.max() > frames.max() - CROP_GAIN:
             return float(max(crops.max(), frames.max())), self.search.crops[
                 int((crops + self.search.prominence).argmax())
             ]
