@@ -41,6 +41,7 @@ NEARING = r"\btowards? (?:the (?:camera|lens|viewer)|us|me)\b|\bapproach|\bclose
 RECEDING = r"\baway\b|\binto the distance\b"
 AMONG_OPTIONS = r"\bof (?:these|those|the following)\b"
 CLAUSE_END = r", (?=with|and|while|\w+ing|\w+ed)| while "
+THEN = r"\s*(?:,(?: and)?(?: then)?|;|->|\u2192|\bthen\b)\s*"
 YES_OR_NO = r"(?i)\byes\W+or\W+no\b"
 OTHER_OPTIONS = r"(?i:\bof the (?:above|below))\b|\b[A-E]\)? (?:and|n?or) \(?[A-E]\b"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"

@@ -17,6 +17,7 @@ from .overview import count_scenes
 from .premises import Premises
 from .quoting import with_words
 from .searching import Searcher, merged
+from .steps import Steps
 from .windows import ForgottenError, problem_with
 
 FOLLOWED_TURNS = 4  # a chain of follow-ups whose evidence was not kept is gathered again this far back
@@ -76,6 +77,8 @@ class Gatherer(Searcher):
             and (option := Timeline(search, hint.subject).option_shown(evidence.clues))
         ):
             evidence = replace(evidence, finding=f"These frames show {option}.")
+        if leaning := Steps(search).sequences():
+            evidence = replace(evidence, leaning=leaning, finding="")
         if before:
             evidence = following(self, evidence, search, before, hint.follows)
         return with_words(evidence, search, hint)

@@ -18,6 +18,7 @@ from .evidence import Evidence, Turn
 from .ordering import Timeline
 from .passing import Passers
 from .searching import Searcher
+from .steps import Steps
 from .windows import around, forgotten_in, not_seen
 
 DIRECTIONS = {"before": -1, "first": -1, "start": -1, "after": 1, "last": 1, "end": 1}
@@ -49,6 +50,8 @@ def hinted(searcher: Searcher, search: Search, hint: Hint, before: Turn | None) 
     if hint.intent in ("count", "repeats"):
         return _counted(searcher, search, hint, timeline.appearances())
     clues, finding = timeline.beside(direction) if hint.intent in ("after", "before") else [], ""
+    if not clues and hint.intent in ("after", "before") and (steps := Steps(search)).exist:
+        return steps.beside(searcher.evidence(search, hint, (), "ordered"), hint, direction)
     if not clues and (hint.intent in ("first", "last") or (direction and timeline.is_contested)):
         clues = timeline.outermost(direction)
         finding = _forgotten_beyond(search.view, clues[0], direction) if clues else ""

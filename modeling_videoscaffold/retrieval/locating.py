@@ -11,19 +11,18 @@ from videoscaffold.processing.hints import Hint
 from ..events.encoder import EventEncoder
 from ..events.pixels import from_pixels
 from ..events.timed import Moment, index_at
-from ..memory.matching import POSSIBLE_SCORE, Match, Search, are_alike
+from ..memory.matching import POSSIBLE_SCORE, Search, are_alike
 from ..memory.track import Clue
 from ..memory.tracks.screen import ScreenTrack
 from ..memory.video import VideoMemory
 from ..reader import Reader
 from .evidence import Evidence
-from .overview import is_one_scene
 from .passing import Passers
 from .premises import CERTAIN_SCORE, Premises
+from .steps import Steps
 
 ORDINARY_SCORE = 0.03  # what an unrelated picture gets at most, as a rule
 DOUBT = 0.5  # a description names more things than a question, so one of them may be this unlikely, in log-odds
-STEP_LEVEL = 0.2  # frames count for a step if they score this far up from an ordinary one to the best
 FURTHER_LEVEL = 0.7  # a further span must reach this far up from an ordinary score to the best
 MAX_LOOKS = 3  # each takes about as long as a question
 MAX_EDGE_SECONDS = 5.0  # a wider gap between two frames would take too long to decode
@@ -37,8 +36,8 @@ def locate(
     worded = [clue for track in memory.worded for clue in track.search(search)]
     shown = Passers(search, Hint(things=things)).located() if search.crops else []
     if not (shown or memory.pictures.is_blank):
-        is_checked = not worded and reader.is_discerning(memory) and is_one_scene(search.moments)
-        shown = (_steps(search) if is_checked else []) or _shown(encoder, reader, memory, search, limit)
+        is_step = not worded and (steps := Steps(search)).exist and reader.is_discerning(memory)
+        shown = steps.located() if is_step else _shown(encoder, reader, memory, search, limit)
     if shown and Premises(reader, memory, search).weakest(things, Evidence(memory, shown[:1], ()))[0] < -DOUBT:
         shown = []
     shown = [clue for clue in shown if not any(_is_same_page(clue, other) for other in worded)]
@@ -48,35 +47,6 @@ def locate(
 def _is_same_page(shown: Clue, worded: Clue) -> bool:
     """The event encoder reads large text too, but the page knows better when it came and went."""
     return worded.source == ScreenTrack.source and worded[0] <= (shown.frame_seconds or 0) < worded[1]
-
-
-def _steps(search: Search) -> list[Clue]:
-    """Inside one scene, where all frames show the same things: the run of events that fits the text best."""
-    moments, events, query = search.moments, search.tree[0], search.embed([search.question.stem]).mean(0)
-    edges = [
-        0,
-        *(
-            i
-            for i, m in enumerate(moments)
-            if i and events[index_at(events, m.start_seconds)].start_seconds == m.start_seconds
-        ),
-        len(moments),
-    ]
-    if len(edges) < 3 or search.is_clip:
-        return []
-    scores = torch.stack(
-        [(m.embedding[0] @ query + (m.look.regions.float() @ query).sum()) / (1 + len(m.look.regions)) for m in moments]
-    )
-    level = scores.median().lerp(scores.max(), STEP_LEVEL)
-    sums = F.pad((scores - level).cumsum(0), (1, 0))[edges]
-    lowest = sums[:-1].cummin(0)
-    last = int((sums[1:] - lowest.values).argmax())
-    members = range(edges[int(lowest.indices[last])], edges[last + 1])
-    peak = members[int(scores[members].argmax())]
-    clue = search.clue(Match(peak, members), score=float(search.scores[peak]))
-    early = moments[members[0]].length_seconds / 2  # a change is seen at the first frame after it
-    start, end = clue.start_seconds - early * (members[0] > 0), clue.end_seconds - early * (members.stop < len(moments))
-    return [clue._replace(start_seconds=start, end_seconds=end)]
 
 
 def _shown(encoder: EventEncoder, reader: Reader, memory: VideoMemory, search: Search, limit: int) -> list[Clue]:

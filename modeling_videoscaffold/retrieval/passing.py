@@ -21,7 +21,7 @@ from .evidence import Evidence
 from .overview import is_still
 
 KIND_GAP, KIND_RANGE = 0.028, 0.05  # things of one kind have scores with no wider gap, and within this of the best
-# A crop is meant if it fits the text this much better than any frame does. Less is enough for what crosses a still scene.
+# A crop is meant if it fits the text this much better than any frame does. What crosses a still scene needs less.
 STAYING_LEAD, CROSSING_LEAD = 0.02, -0.04
 BRIEF_SHARE = 0.5  # of the time; what is in view for longer is the scene's subject, and does not pass
 TOGETHER_SECONDS = 1.0  # things that pass within this are companions, and not one after the other
@@ -105,7 +105,7 @@ class Passers:
         if hint.wanted != "course" and 2 * sum(map(any, named)) <= len(options):
             return evidence
         leaning = [WORKED_OUT * agreement(course, other) for other in named]
-        return replace(evidence, finding=f"It moves {in_words(course)}.", leaning=leaning)
+        return replace(evidence, finding=(told := f"It moves {in_words(course)}."), answer=told, leaning=leaning)
 
     def _counted(self, evidence: Evidence) -> Evidence:
         members, way = self.of_the_kind(), course_in(self.search.question.stem)

@@ -63,7 +63,9 @@ class Premises:
         """With its `support`. If that fails, the reply is a denial, unless it must be one of the options."""
         if any(clue.text for clue in evidence.cited[:1]):
             return evidence
-        odds, thing = self.weakest(hint.things, None if evidence.answer else evidence)
+        odds, thing = self.weakest(
+            hint.things[: 1 if hint.wanted == "tally" else None], None if evidence.answer else evidence
+        )
         evidence = replace(evidence, support=1 / (1 + math.exp(-odds)))
         if odds >= 0 or self.search.question.options:
             return evidence
