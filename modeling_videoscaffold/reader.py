@@ -49,8 +49,8 @@ class Weighed(str):
 
     @classmethod
     def of(cls, text: str, logprobs: Sequence[float]) -> Self:
-        """As sure as its least sure token."""
-        return cls(text, math.exp(min(logprobs))) if logprobs else cls(text)
+        """By its least sure token. The root of that token's probability is about how often the answer is right."""
+        return cls(text, math.exp(min(logprobs) / 2)) if logprobs else cls(text)
 
 
 def _red_circle(side: int = 256) -> Still:

@@ -11,9 +11,10 @@ from ..memory.matching import Search
 from .evidence import Evidence, Turn
 from .follow_ups import following, is_new_subject, leaning_on
 from .intents import DIRECTIONS, hinted
-from .ordering import Timeline
+from .ordering import Timeline, sequences
 from .outline import outlined
-from .overview import count_scenes
+from .overview import count_scenes, is_still
+from .passing import Passers
 from .premises import Premises
 from .quoting import with_words
 from .searching import Searcher, merged
@@ -77,7 +78,8 @@ class Gatherer(Searcher):
             and (option := Timeline(search, hint.subject).option_shown(evidence.clues))
         ):
             evidence = replace(evidence, finding=f"These frames show {option}.")
-        if leaning := Steps(search).sequences():
+        finder = Passers(search, hint) if search.crops and is_still(search.moments) else Steps(search)
+        if leaning := sequences(search.question.bare_options, finder.seconds_of):
             evidence = replace(evidence, leaning=leaning, finding="")
         if before:
             evidence = following(self, evidence, search, before, hint.follows)

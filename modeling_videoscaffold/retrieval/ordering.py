@@ -1,12 +1,16 @@
 """Evidence for questions about order and counts. The words give a direction; where things are seen gives the rest."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, combinations
+from statistics import fmean
 
 import torch
 from torch import Tensor
+
+from videoscaffold.processing import english
 
 from ..batching import evenly
 from ..events.timed import index_at
@@ -17,6 +21,17 @@ from .windows import ForgottenError
 ORDINARY_QUANTILE = 0.2  # not the median, since the thing may be on screen most of the time
 NEIGHBOUR_FRAMES = 6  # how far "right after" reaches
 MIN_NEIGHBOUR_FRAMES = 3  # even across a cut, since a moving camera can make an event of one frame
+IN_ORDER = 2.0  # what a sequence's log-probability gains if all of it is in order, and loses if none is
+
+
+def sequences(options: Sequence[str], seconds_of: Callable[[Sequence[str]], Sequence[float]]) -> list[float]:
+    """If the options list the same things in different orders, how well each agrees with when those are found."""
+    lists = [re.split(english.THEN, option.lower()) for option in options]
+    if len(lists) < 2 or len(lists[0]) < 2 or len({tuple(sorted(parts)) for parts in lists}) > 1:
+        return []
+    when = dict(zip(lists[0], seconds_of(lists[0]), strict=True))
+    pairs = ([(when[a] < when[b]) - (when[a] > when[b]) for a, b in combinations(parts, 2)] for parts in lists)
+    return [IN_ORDER * fmean(signs) for signs in pairs]
 
 
 @dataclass(frozen=True)

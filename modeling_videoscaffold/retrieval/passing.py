@@ -1,6 +1,7 @@
 """Evidence from what passed a still camera: which thing is meant, how many there were, and which way they went."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,7 +28,6 @@ BRIEF_SHARE = 0.5  # of the time; what is in view for longer is the scene's subj
 TOGETHER_SECONDS = 1.0  # things that pass within this are companions, and not one after the other
 SAME_WAY = 0.3  # the cosine of two courses that agree
 WORKED_OUT = 3.0  # what an option's log-probability gains if the memory arrives at it
-TOLD_TIMES = 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,15 @@ class Passers:
     def clue(self, index: int) -> Clue:
         return self.search.crop_clue(index, float(self.scores[index]))
 
+    def seconds_of(self, texts: Sequence[str]) -> list[float]:
+        """When each first passes."""
+        return [self.seconds(self.of_the_kind(scores)[0]) for scores in self._contrasted(texts)]
+
+    def _contrasted(self, texts: Sequence[str]) -> Tensor:
+        """How much better each crop fits each text than it fits the others: (texts, crops)."""
+        scores = torch.stack([self.search.crop_scores([text]).amax(-1) for text in texts])
+        return scores - scores.mean(0)
+
     def located(self) -> list[Clue]:
         """The one that is meant, and others that fit as well."""
         if not self.is_meant:
@@ -114,20 +123,13 @@ class Passers:
         shown, count = evenly(members, self.search.counts.pointed), len(members)
         clues = [self.clue(i) if i in shown else self.clue(i)._replace(frame_seconds=None) for i in members]
         least = "at least " * (evidence.memory.crops.forgotten_seconds > self.search.view.start_seconds)
-        return counted(replace(evidence, clues=clues), self.search, count, f"I counted {least}{count}.")
+        numbers, told = map(parse_count, self.search.question.bare_options), f"I counted {least}{count}."
+        leaning = [-WORKED_OUT * (min(3, abs(int(number) - count)) if number else 1) for number in numbers]
+        return replace(evidence, clues=clues, finding=told, answer=told, leaning=leaning)
 
     def _compared(self, evidence: Evidence, direction: int) -> Evidence:
-        """Each option is the crop that fits it better than it fits the others."""
-        options = self.search.question.bare_options
-        columns = torch.stack([self.search.crop_scores([option]).amax(-1) for option in options])
-        found = [self.best(scores) for scores in columns - columns.mean(0)]
+        found = list(map(self.best, self._contrasted(options := self.search.question.bare_options)))
         winner = max(range(len(options)), key=lambda option: direction * self.seconds(found[option]))
         finding = f"The {'last' if direction > 0 else 'first'} of these is: {options[winner]}."
         leaning = [WORKED_OUT * (index == found[winner]) for index in found]
         return replace(evidence, clues=[self.clue(found[winner])], finding=finding, leaning=leaning)
-
-
-def counted(evidence: Evidence, search: Search, count: int, told: str) -> Evidence:
-    numbers = map(parse_count, search.question.bare_options)
-    leaning = [-WORKED_OUT * min(3, abs(int(number) - count)) if number else -WORKED_OUT for number in numbers]
-    return replace(evidence, finding=told, answer=told, leaning=leaning)

@@ -8,6 +8,7 @@ from ..batching import evenly
 from ..memory.matching import CLEAR_SCORE, Search
 from ..memory.track import Clue
 from .evidence import Evidence
+from .overview import is_still
 
 NO_PICTURE = "This recording has sound only, so nothing can be seen."
 CONTEXT_SECONDS = 60  # around the best words, others may be part of the answer
@@ -29,6 +30,8 @@ def with_words(evidence: Evidence, search: Search, hint: Hint) -> Evidence:
     tracks, shown, is_spread = evidence.memory.worded, evidence.clues, evidence.basis in ("overview", "clip")
     found = sorted((clue for track in tracks for clue in track.search(search)), key=lambda clue: -clue.score)
     cited, asides = ([clue for clue in found if clue.is_aside == is_aside] for is_aside in (False, True))
+    if cited and cited[0].score < CLEAR_SCORE and shown and not is_still(search.moments):  # as under a commentary
+        cited, asides = [], [clue._replace(frame_seconds=None, is_aside=True) for clue in found]
     gist = [clue for track in tracks for clue in track.gist(search)] if hint.intent == "whole" and is_spread else []
     if sum(len(clue.text or "") for clue in gist) >= SUMMARY_CHARACTERS:
         return replace(evidence, clues=[*gist, *cited, *evenly(shown, search.counts.clip)])

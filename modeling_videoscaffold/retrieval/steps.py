@@ -1,15 +1,13 @@
 """Inside one scene all frames show the same things, so a text is found by where it fits better than usual."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from videoscaffold.processing import english
 from videoscaffold.processing.hints import Hint
 
 from ..batching import evenly
@@ -21,8 +19,7 @@ from .overview import is_one_scene
 
 STEP_LEVEL = 0.2  # frames count for a step if they score this far up from an ordinary one to the best
 NEXT_FRAMES = 5  # how far "right after" reaches
-IN_ORDER = 2.0  # what a sequence's log-probability gains if all of it is in order, and loses if none is
-THEN = 1.0  # what an option's gains for each standard deviation by which it fits better then than usually
+THEN = 1.0  # what an option's log-probability gains for each standard deviation by which it fits better then
 
 
 @dataclass(frozen=True)
@@ -64,18 +61,12 @@ class Steps:
         end = clue.end_seconds - early * (match.members.stop < len(moments))
         return [clue._replace(start_seconds=max(start, self.search.view.start_seconds), end_seconds=end)]
 
-    def sequences(self) -> list[float]:
-        """If each option lists things that happen, how well its order agrees with where they are found."""
-        lists = [re.split(english.THEN, option.lower()) for option in self.search.question.bare_options]
-        if len(lists) < 2 or min(map(len, lists)) < 3 or len({frozenset(parts) for parts in lists}) > 1:
-            return []
-        scores = torch.stack([self.scores(part) for part in lists[0]])
+    def seconds_of(self, texts: Sequence[str]) -> list[float]:
+        """For each text, the mean time of the frames that fit it better than they fit the others."""
+        scores = torch.stack(list(map(self.scores, texts)))
         scores = F.normalize(scores - scores.mean(1, keepdim=True))
-        weights = (scores - scores.mean(0)).clamp(min=0) ** 2
-        times = weights @ torch.arange(len(self.search.moments)).float() / weights.sum(1).clamp(min=1e-9)
-        when = dict(zip(lists[0], times.tolist(), strict=True))
-        signs = ([1 if when[a] < when[b] else -1 for a, b in combinations(parts, 2)] for parts in lists)
-        return [IN_ORDER * sum(own) / len(own) for own in signs]
+        weights = F.normalize((scores - scores.mean(0)).clamp(min=0) ** 2, p=1)
+        return (weights @ torch.tensor([float(moment.start_seconds) for moment in self.search.moments])).tolist()
 
     def beside(self, evidence: Evidence, hint: Hint, direction: int) -> Evidence | None:
         """The frames before (-1) or after (1) the subject's step, and the options that fit them."""

@@ -18,7 +18,8 @@ from videoscaffold.modeling_videoscaffold.retrieval.windows import forgotten_in
 from videoscaffold.processing.messages import Chat, Part, said
 from videoscaffold.processing.questions import Question
 
-WORKED_OUT_CHANCE = 0.7  # about how often a time or a count is right that the memory gives by itself
+WORKED_OUT_CHANCE = 0.7  # about how often the memory is right where it works a time, a count or an order out
+TEMPERATURE = 1.5  # with which the options' probabilities are about how often they are right
 LOOP_TOKENS = 7  # a run this long that comes twice in a description is a loop, not a phrase
 
 
@@ -83,7 +84,7 @@ def _chances(reader: Reader, built: Chat, evidence: Evidence, question: Question
     if not question.options:
         return [yes := 1 / (1 + math.exp(-reader.odds(built) - sum(evidence.leaning))), 1 - yes]
     weights = reader.chances(built, question).log() + torch.tensor(evidence.leaning or 0)
-    return weights.softmax(0).tolist()
+    return (weights / TEMPERATURE).softmax(0).tolist()
 
 
 def answer(
@@ -93,7 +94,7 @@ def answer(
     (evidence,), streamer, chances = evidence_in(chat), generate_kwargs.get("streamer"), list[float]()
     is_weighed = choose and bool(question.options or (evidence.is_polar and evidence.answer is None))
     is_written = not choose or (evidence.answer is None and not is_weighed)
-    text = Weighed(evidence.answer or "", WORKED_OUT_CHANCE * max(evidence.support, 1 - evidence.support))
+    text = Weighed(evidence.answer or "", WORKED_OUT_CHANCE if evidence.is_found else 1 - evidence.support)
     while is_written or is_weighed:
         chat, built = reader.fit(chat)
         (evidence,) = evidence_in(chat)
@@ -106,6 +107,7 @@ def answer(
                     "".join, zip_longest((f"{label}. " for label in question.labels), question.options, fillvalue="")
                 )
                 text = Weighed((list(texts) or ["Yes.", "No."])[chances.index(max(chances))], max(chances))
+            text.confidence = min(text.confidence, WORKED_OUT_CHANCE if question.options and evidence.leaning else 1)
             text.confidence *= min(1, 2 * evidence.support)
             break
         except TooMuchError:

@@ -22,7 +22,9 @@ def format_span(span: Span) -> str:
 
 
 def _format_evidence(reply: Reply) -> str:
-    return f"Evidence: {', '.join(map(format_span, reply['evidence'])) or 'none'}"
+    doubt = "" if reply["found"] or "choice" not in reply else " What the question names was not found."
+    spans = ", ".join(map(format_span, reply["evidence"])) or "none"
+    return f"Confidence: {reply['confidence']:.0%}.{doubt}\nEvidence: {spans}"
 
 
 def format_reply(reply: Reply) -> str:
