@@ -1,4 +1,4 @@
-"""Joins the videos of some listings into one long one among fillers, and writes a listing of it for footage.py.
+"""Joins the videos of some listings into one long one among fillers, and writes a listing of it for `eval`.
 
 Each part keeps its own size, at two frames a second. Needs the ffmpeg program.
 """
@@ -12,7 +12,6 @@ from itertools import cycle
 from pathlib import Path
 
 import av
-from footage import read_listing
 
 RATE = 2
 
@@ -33,11 +32,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("listings", nargs="+", type=Path)
+    parser.add_argument("--video_folder", type=Path, required=True)
     parser.add_argument("--fillers", nargs="+", required=True, help="videos that are repeated to fill the time")
     parser.add_argument("--minutes", type=int, default=60)
     args = parser.parse_args()
 
-    asked = {video["video"]: video["questions"] for listing in args.listings for video in read_listing(listing)}
+    rows = (json.loads(line) for listing in args.listings for line in listing.read_text(encoding="utf-8").splitlines())
+    asked = {str(args.video_folder / row["video"]): row["questions"] for row in rows}
     (args.folder / "videos").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as parts:
         files = {video: Path(parts, f"{index}.mkv") for index, video in enumerate([*asked, *args.fillers])}
@@ -58,7 +59,7 @@ def main() -> None:
     for video in order:
         questions += [q | {key: q[key] + start for key in ("start", "end") if key in q} for q in asked.get(video, ())]
         start += lengths[video]
-    (args.folder / "talks.jsonl").write_text(json.dumps({"video": "talks.mkv", "questions": questions}))
+    (args.folder / "talks.jsonl").write_text(json.dumps({"video": "talks.mkv", "key_facts": [], "questions": questions}))
 
 
 if __name__ == "__main__":

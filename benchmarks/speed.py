@@ -18,7 +18,6 @@ from typing import Any
 import av
 import torch
 from commands import in_new_cache, one_core_busy
-from footage import read_listing
 from PIL import Image
 from stock import Stock
 from timing import timed
@@ -32,7 +31,7 @@ from videoscaffold.processing.downloads import DEFAULT_BACKBONE
 from videoscaffold.processing.questions import Question
 
 SAMPLE = str(Path(__file__).parents[1] / "examples" / "sample.mp4")
-DESCRIBE = "Describe this video."
+DESCRIBE = "Write a story about this video."
 TOKENS = 64
 QUESTIONS = 2  # about each video; stock's time does not depend on them, so it gets one
 TRAINED_MODEL, TRAINED_ROWS = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", 8
@@ -92,11 +91,11 @@ def time_first_tokens(qa: Any, stock: Stock, videos: dict[str, list[Asked]], cou
     return row(mean(ours), mean(theirs)), row(mean(bare), mean(theirs))
 
 
-def questions_of(suite: Path) -> dict[str, list[Asked]]:
+def questions_of(suite: Path, kinds: tuple[str, ...] = ("choice",)) -> dict[str, list[Asked]]:
     videos: dict[str, list[Asked]] = {}
     for item in load_data(suite).items:
-        if item.tags in (("presence",), ("detail",)):
-            videos.setdefault(item.video, []).append((item.question, item.options))
+        if item.kind in kinds:
+            videos.setdefault(item.video, []).append((item.question, item.offered))
     return videos
 
 
@@ -149,16 +148,13 @@ def measure_training(videos: dict[str, list[Asked]]) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the output of make_montages.py")
-    parser.add_argument("listing", type=Path, help="real footage, as for footage.py")
+    parser.add_argument("listing", type=Path, help="real footage, as `videoscaffold eval` reads it")
     parser.add_argument("--videos", type=int, default=4, help="how many of the listing to draw (%(default)s)")
     parser.add_argument("--gguf", help="the backbone in Q8_0, for llama-bench")
     parser.add_argument("--released", help="the src folder of release 0.1.0")
     args = parser.parse_args()
 
-    real = {
-        video["video"]: [(q["question"], q.get("options")) for q in video["questions"] if q["kind"] != "moment"]
-        for video in read_listing(args.listing)
-    }
+    real = questions_of(args.listing, ("choice", "keyed", "absent"))
     short, hour = (questions_of(args.folder / f"{name}.jsonl") for name in ("short", "hour"))
     video, clip, long = (next(iter(videos)) for videos in (real, short, hour))
     qa = load_pipeline(None)

@@ -10,6 +10,7 @@ from typing import Any
 from videoscaffold.modeling_videoscaffold.memory.words import coverage
 from videoscaffold.processing.data.cells import Row, as_list, as_text
 from videoscaffold.processing.data.examples import read_question, video_of
+from videoscaffold.processing.questions import LETTERS
 from videoscaffold.processing.replies import is_denial, normalise, parse_spans
 
 from .intervals import bootstrapped, proportion
@@ -51,6 +52,8 @@ def questions_in(row: Row, video: Any) -> Iterator[Item]:
             raise ValueError(f"its answer must be yes or no, got {row.get('answer')!r}")
         yield Item("choice", video, asked, (word,), YES_NO, tags=(kind,))
     elif "options" in row or "key_words" not in row:
+        if "options" in row and type(row.get("answer")) is int:  # in a listing it counts from 0, even among numbers
+            row = {**row, "answer": LETTERS[row["answer"] :][:1] or row["answer"]}
         item, way = item_of(video, *read_question(row, video)), "options" if "options" in row else "open"
         yield replace(item, tags=(way, f"{way}: {kind}"))
     if "key_words" in row:

@@ -76,6 +76,7 @@ class Reader(ABC):
         has_labels: It takes text between its pictures.
         can_judge: It can take a second look while evidence is gathered.
         is_sparing: Each frame costs it so much time that it reads few, and more only if it is unsure.
+        is_training: Also while a trainer evaluates.
         learnt: What has been found out about it by trying it.
     """
 
@@ -83,7 +84,12 @@ class Reader(ABC):
     processor: VideoScaffoldProcessor
     learnt: dict[Any, Any]
     has_labels = can_judge = is_local = True
-    is_sparing = False
+    is_sparing = is_training = False
+
+    @property
+    def is_as_published(self) -> bool:
+        """It reads frames, and nobody is teaching it, or has taught it, to write in a way of their own."""
+        return self.config.form == "frames" and not (self.is_training or getattr(self.config, "has_lora", False))
 
     @abstractmethod
     def affordable_frames(self, like: Moment) -> int:

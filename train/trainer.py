@@ -107,6 +107,7 @@ class VideoSFTTrainer(SFTTrainer):
                 getattr(args, "video_cache_dir", None), self.scaffold, args.mixed_precision, processing_class
             )
         if isinstance(self.model, PeftModel):
+            self.scaffold.config.has_lora = True
             base = self.scaffold.name_or_path or getattr(self.scaffold.config.vlm_config, "text_model", "")
             if not base:
                 raise ValueError("An adapter could never be loaded without its base. Save the model and load it first.")

@@ -55,8 +55,6 @@ class _Sureness(LogitsProcessor):
 
 
 class BackboneReader(Reader):
-    is_training = False  # also while a trainer evaluates
-
     def __init__(self, sight: Sight) -> None:
         self.sight, self.config, self.processor, self.wrapper = sight, sight.config, sight.processor, sight.wrapper
         self.has_labels, self.learnt = self.wrapper.is_hooked, self.wrapper.learnt

@@ -55,7 +55,7 @@ class Gatherer(Searcher):
         elif hint.intent not in ("when", "happens") or not evidence.answer:  # `locate` has checked those
             evidence = premises.checked(evidence, hint)
         may_write = is_captioned and self.reader.can_judge and not (question.options or is_polar or evidence.answer)
-        if may_write and hint.wanted == "outline" and self.watcher.config.form == "frames":
+        if may_write and hint.wanted == "outline" and self.reader.is_as_published:
             return outlined(self.reader, evidence, search)
         has_words = any(clue.text for clue in evidence.cited)
         is_written = may_write and not has_words
