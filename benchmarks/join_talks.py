@@ -59,7 +59,9 @@ def main() -> None:
     for video in order:
         questions += [q | {key: q[key] + start for key in ("start", "end") if key in q} for q in asked.get(video, ())]
         start += lengths[video]
-    (args.folder / "talks.jsonl").write_text(json.dumps({"video": "talks.mkv", "key_facts": [], "questions": questions}))
+    (args.folder / "talks.jsonl").write_text(
+        json.dumps({"video": "talks.mkv", "key_facts": [], "questions": questions})
+    )
 
 
 if __name__ == "__main__":

@@ -47,4 +47,5 @@ def in_words(course: Course) -> str:
         ("up the picture", "down the picture"),
         ("away from the camera", "towards the camera"),
     )
-    return " and ".join(way[part > 0] for way, part in zip(ways, course, strict=True) if abs(part) > TOLD_SHARE)
+    told = (way[part > 0] for way, part in zip(ways, course, strict=True) if abs(part) > TOLD_SHARE)
+    return " and ".join(told) or "very little"

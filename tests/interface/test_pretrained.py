@@ -117,3 +117,21 @@ def test_int8_weighs_options_as_float32_does(real_qa, monkeypatch):
     for name in ("int8_vision", "pack_language_model"):
         monkeypatch.setattr(real_qa.model.config, name, False)
     assert 0 < (fast - chances()).abs().max() < 0.1
+
+
+def test_what_is_not_there_is_denied_and_what_is_there_is_not(real_qa):
+    stream = real_qa.watch(SAMPLE)
+    absent, there = (stream.ask(f"What colour is the {thing}?", follow_up=False) for thing in ("tractor", "cup"))
+    assert (absent["found"], absent["answer"], absent["evidence"]) == (
+        False,
+        "I did not find any tractor in the video.",
+        [],
+    )
+    assert (there["found"], stream.locate("a dog")) == (True, [])
+    assert [stream.ask(f"Is there a {thing}?")["answer"] for thing in ("cat", "dog")] == ["Yes.", "No."]
+    chosen = stream.ask("Which animal is shown?", ["a dog", "a cat", "a fish"])
+    assert chosen["confidence"] == pytest.approx(chosen["probabilities"][1], abs=0.001)
+    assert chosen["confidence"] > 0.7
+    lines = stream.ask("Summarise this video.")["answer"].splitlines()
+    assert [line[:9] for line in lines] == ["0:00-0:05", "0:05-0:10", "0:10-0:15", "0:15-0:20"]
+    assert "cat" in lines[2]

@@ -1,77 +1,25 @@
-"""Gathering from a memory of made-up embeddings, in which it is known what each text resembles."""
+"""Gathering from a made-up memory."""
 
 import pytest
-import torch
+from made_up import spans, times
 
 from videoscaffold import ForgottenError
-from videoscaffold.modeling_videoscaffold.events.keyframes import Look
-from videoscaffold.modeling_videoscaffold.events.timed import Event, Moment
 from videoscaffold.modeling_videoscaffold.memory.matching import FrameCounts
 from videoscaffold.modeling_videoscaffold.memory.track import Clue
-from videoscaffold.modeling_videoscaffold.memory.video import VideoMemory
 from videoscaffold.modeling_videoscaffold.retrieval.evidence import Turn
-from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
-from videoscaffold.modeling_videoscaffold.retrieval.intents import NOT_FOUND
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.questions import Question
 from videoscaffold.processing.times import Window
 
-AXES = torch.eye(32)[:, None]  # scene i looks like axis i; no scene looks like the last
-MEANINGS = {
-    **{f"thing{index}": axis for index, axis in enumerate(AXES)},
-    "both": 0.9 * AXES[1] + AXES[3],
-    "background": 0.6 * AXES[:4].sum(0) + 0.4 * (AXES[1] + AXES[3]),
-    "faint": 0.55 * AXES[4],
-}
-
-
-class Known(Gatherer):
-    def embed(self, texts):
-        """A text means its last word."""
-        return torch.cat([MEANINGS.get(text.split()[-1], AXES[-1]) for text in texts])
-
-
-@pytest.fixture
-def remembered(model, processor, hints):
-    def remembered(*lengths, looks=range(15), forgotten=(), pointed=2):
-        memory, events, start = VideoMemory(), [], 0
-        for index, (look, length) in enumerate(zip(AXES[list(looks)], lengths, strict=False)):
-            times = range(start, start + length) if index not in forgotten else ()
-            memory.pictures.moments += [Moment(t, t + 1, (0,), b"", Look(look, look), t == start) for t in times]
-            events.append(Event(start, start := start + length, (1,), start - length, look, look, look))
-        memory.finish()
-        reader = model.model.reader(processor)
-        reader.counts = lambda _: FrameCounts(pointed, 4, 12, 12)
-        reader.sees = lambda *_: False
-        gatherer = Known(model.model.watcher(processor), reader, memory)
-        vars(gatherer)["tree"] = [events]
-        return gatherer
-
-    return remembered
-
-
-@pytest.fixture
-def gather(hints):
-    def gather(gatherer, text="what?", intent="plain", options=(), earlier=(), window=None, **hint):
-        hints[text] = Hint(intent, text, **hint)
-        question = Question(text, tuple(f"thing{o}" if isinstance(o, int) else o for o in options), given_window=window)
-        return gatherer.gather(question, earlier, is_captioned=False)
-
-    return gather
-
-
-def times(evidence):
-    return [moment.start_seconds for moment in evidence.moments]
-
 
 def test_a_pointed_question_reads_only_its_scene(remembered, gather):
     evidence = gather(remembered(30, 3, 30), "thing1")
-    assert (times(evidence), evidence.spans) == ([30, 32], [(30, 33)])
+    assert (times(evidence), spans(evidence)) == ([30, 32], [(30, 33)])
     assert times(gather(remembered(30, 3, 30, pointed=1), "thing1")) == [30]
 
 
 def test_two_matches_share_the_frames_best_first(remembered, gather):
-    assert gather(remembered(20, 3, 20, 3), "both").spans == [(43, 46), (20, 23)]
+    assert spans(gather(remembered(20, 3, 20, 3), "both")) == [(43, 46), (20, 23)]
 
 
 def test_a_question_that_points_nowhere_gets_every_scene_however_short(remembered, gather):
@@ -114,7 +62,7 @@ def test_first_and_last_are_among_the_options_and_without_a_direction_each_is_re
 
 def test_each_separate_sighting_is_counted(remembered, gather):
     evidence = gather(remembered(4, 4, 2, 2, 9, 3, looks=[1, 0, 1, 1, 2, 1]), "thing1", "count")
-    assert evidence.spans == [(0, 4), (8, 12), (21, 24)]
+    assert spans(evidence) == [(0, 4), (8, 12), (21, 24)]
     assert "view 3 (three) separate times" in evidence.finding
 
 
@@ -132,7 +80,7 @@ def test_the_second_event_is_found_from_either_end(remembered, gather):
 
 
 def test_a_rare_match_is_read_beside_an_option_that_resembles_the_background(remembered, gather):
-    assert gather(remembered(20, 3, 20, 3, 2), options=("background", "faint")).spans[:2] == [(20, 23), (46, 48)]
+    assert spans(gather(remembered(20, 3, 20, 3, 2), options=("background", "faint")))[:2] == [(20, 23), (46, 48)]
 
 
 def test_a_hint_that_finds_nothing_or_is_doubted_loses_no_evidence(remembered, gather):
@@ -194,9 +142,9 @@ def test_counts_and_when_do_not_take_forgotten_for_absent(remembered, gather):
     whole, holed = (remembered(3, 20, 3, 20, 3, looks=[1, 0, 2, 3, 1], forgotten=lost) for lost in ([], [2]))
     assert "view 2 (two)" in gather(whole, "thing1", "count").finding
     assert "view at least 2 (two)" in gather(holed, "thing1", "count").finding
-    assert gather(whole, "thing9", "when").answer == NOT_FOUND
+    assert gather(whole, "thing9", "when").answer == "I did not find that in the video."
     unfound = gather(holed, "thing2", "when")
-    assert (unfound.spans, "Between 0:23 and 0:26, 3 s are forgotten" in unfound.answer) == ([], True)
+    assert (spans(unfound), "Between 0:23 and 0:26, 3 s are forgotten" in unfound.answer) == ([], True)
     assert holed.locate("thing2", None, 5)[0] == []
 
 

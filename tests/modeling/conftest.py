@@ -1,0 +1,3 @@
+from made_up import gather, remembered
+
+__all__ = ["gather", "remembered"]
