@@ -210,7 +210,7 @@ class VideoQAPipeline(Pipeline):
             **kwargs: `subtitles`, `start`, `end`, `fps`, `progress`, `audio`, and the arguments of `generate`.
 
         Returns:
-            {"answer", "evidence"}, or for several rows a list of these in the rows' order.
+            The reply of `Stream.ask`, or for several rows a list of these in the rows' order.
         """
         shared = {"options": options} | {key: kwargs.pop(key, None) for key in ("subtitles", "start", "end")}
         if question is not None:

@@ -192,7 +192,8 @@ class Stream:
             **generate_kwargs: Arguments of `generate`, such as `streamer` or `max_new_tokens`.
 
         Returns:
-            {"answer", "evidence"}, where the evidence lists the spans that were read, the best match first.
+            {"answer", "evidence", "found", "confidence"}, and with options "choice" and "probabilities". The evidence
+            lists the spans that were read, the best match first.
         """
         parsed = replace(Question.parse(question, options), given_window=window_between(start, end))
         if not (gatherer := self._gatherer()).memory.pictures.moments:

@@ -62,6 +62,7 @@ def one_shot(remembered):
     for place, moment in enumerate(moments := gatherer.memory.pictures.moments):
         look = F.normalize(AXES[20] + 0.03 * moment.embedding)
         moments[place] = replace(moment, look=Look(look, look))
+    gatherer.tree[0][:] = [replace(event, summary=AXES[20]) for event in gatherer.tree[0]]
     return seeing(gatherer, "thing")
 
 
