@@ -199,7 +199,11 @@ class Reader(ABC):
         return through(archive, REMARKS, named, lambda _: [torch.as_tensor(weigh(self.fit(chat)[1]))])[0]
 
     def odds_of(self, evidence: Evidence, question: str) -> float:
-        return float(self._weighed(evidence, question, self.odds))
+        """Even, if a server refuses so many pictures."""
+        try:
+            return float(self._weighed(evidence, question, self.odds))
+        except TooMuchError:
+            return 0.0
 
     def is_unsure(self, evidence: Evidence, question: Question) -> bool:
         """Whether this evidence leaves two of the question's options about as likely."""

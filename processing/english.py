@@ -6,9 +6,12 @@ import re
 from .times import CLOCK, LENGTH, NUMBER_WORDS, UNIT, UNIT_SECONDS, Window, to_seconds
 
 _TIME = rf"(?!a second\b|(?<=the )\d{{1,3}}0s\b(?! mark))(?:{CLOCK}|{LENGTH}|(?:second|minute) \d{{1,6}})"
-FIRST_OR_LAST = r"\b(first|last)\b(?! (?:few|half|[\w.]+ (?:sec|min|hour)|second|minute|hour))"
-PLAINLY = (
-    r"(?i)^an? |^\S+(?: \S+)?$|\b(?:the|is|what|of|and|does|did|are|how|who|which|where|when|why|with|on|it|any)\b"
+FIRST_OR_LAST = (
+    r"(?<!after the )(?<!before the )\b(first|last)\b"
+    r"(?! (?:few|half|aid|floor|night|week|month|year|[\w.]+ (?:sec|min|hour)|second|minute|hour))"
+)
+FOREIGN = (  # letters or small words that no English question has
+    r"(?i)[^\x00-\x7f\u2018-\u201d]|\b(?:el|la|los|las|le|les|una?|une|che|il|de|der|die|das|eine?|ist|het|een|que|est|wie|wo)\b"
 )
 OUTER_SCENE = (
     r"\b(?:after|follows|before|precedes) the (?:very )?(?:first|opening|last|final|closing) (?:scene|shot)\W*$"
@@ -36,12 +39,16 @@ DENIAL = (
 )
 _SIDES = r"(?:the )?((?:(?:far|top|bottom|left|right)\b[ -]?)+)(?!hand (?:lane|shoulder))"
 COMING_FROM = rf"(?:\b(?:from|(?:in|enter\w*) (?:at|on)) |^(?=\w+ to )){_SIDES}"
-GOING_TO = rf"\b(?:to|towards?|(?:out|off|exit\w*|leav\w+) (?:at|on|of|by)|goes|went|turn\w*|head\w*) {_SIDES}"
-NEARING = r"\btowards? (?:the (?:camera|lens|viewer)|us|me)\b|\bapproach|\bcloser\b|\boncoming\b"
-RECEDING = r"\baway\b|\binto the distance\b"
+GOING_TO = (
+    rf"(?:\b(?:to|towards?|(?:out|off|exit\w*|leav\w+) (?:at|on|of|by)|go\w*|went|turn\w*|head\w*) |^(?=\w+$)){_SIDES}"
+)
+NEARING = r"\btowards? (?:the (?:camera|lens|viewer)|us|me)\b|\bapproach\w*\W*$|\bcloser\W*$|\boncoming\b"
+RECEDING = r"\baway(?: from (?:the (?:camera|lens|viewer)|us|me)\b|\W*$)|^(?:straight )?away\b|\binto the distance\b"
 AMONG_OPTIONS = r"\bof (?:these|those|the following)\b"
 CLAUSE_END = r", (?=with|and|while|\w+ing|\w+ed)| while "
 THEN = r"\s*(?:,(?: and)?(?: then)?|;|->|\u2192|\bthen\b)\s*"
+EXPLAINING = r"(?i)\b(?:why|explain|describe|if so|reason)\b"
+VAGUE_COUNT = r"(?i)\b(?:than|least|most|over|under|or|to|no)\b|\d[-+\u2013]"
 YES_OR_NO = r"(?i)\byes\W+or\W+no\b"
 OTHER_OPTIONS = r"(?i:\bof the (?:above|below))\b|\b[A-E]\)? (?:and|n?or) \(?[A-E]\b"
 CHOOSING = r"\b(?:options|choices|which|choose|select|pick)\b"

@@ -135,5 +135,6 @@ def hint_for(question: Question, **download_options: Any) -> Hint:
     subject = text[offsets[first][0] : max(stop for _, stop in offsets[first:end])].strip() if end > first else ""
     is_sure = (chance > SURE or intent == "plain") and (window is None or timed > SURE)
     wanted: Any = THINGS.labels[int(named.chances.argmax())] if named.chances.max() > LIKELY else "open"
-    things = _things(text, named) if re.search(english.PLAINLY, text) else ()
+    wanted = "open" if wanted == "polar" and re.search(english.EXPLAINING, everything) else wanted
+    things = () if re.search(english.FOREIGN, text) else _things(text, named)
     return Hint(intent, subject or text, window, follows > SURE, is_sure, follows > POSSIBLE, wanted, things)

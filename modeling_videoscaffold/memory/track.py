@@ -68,9 +68,9 @@ class Track(ABC):
     def add(self, watcher: Watcher, items: Sequence[Any], limit_bytes: float) -> None:
         """Takes in more, and forgets what does not fit."""
 
-    @abstractmethod
     def search(self, search: Search) -> list[Clue]:
         """What the question points to, best first, or nothing."""
+        return []
 
     def beside(self, search: Search, seconds: Sequence[float]) -> list[Clue]:
         """What goes with the evidence at these times, nearest first."""

@@ -13,6 +13,8 @@ from .evidence import Evidence, Turn
 from .searching import Searcher, merged
 from .windows import ForgottenError
 
+OWN_WORDS = ("I counted", "It moves", "Yes.", "No.")  # the memory's replies, which name nothing
+
 
 def leaning_on(searcher: Searcher, question: Question, hint: Hint, before: Turn) -> Hint:
     """The hint with that turn's subject, and for "5 seconds later" with a time counted from its evidence."""
@@ -36,6 +38,8 @@ def _referent(searcher: Searcher, before: Turn) -> str:
         [before.answer[:STEM_CHARACTERS], before.subject],
         Evidence(searcher.memory, before.clues[:1], ()).moments,
     )
+    if not before.clues or before.answer.startswith(OWN_WORDS):
+        return before.subject
     if before.basis == "overview" or not shown or not texts[0].strip():
         return texts[0].strip() or before.subject
     return max(texts, key=lambda text: float((shown[0].embedding @ searcher.embed([text]).T).max()))

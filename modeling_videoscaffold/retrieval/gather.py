@@ -36,6 +36,11 @@ class Gatherer(Searcher):
         turns_to = before and is_new_subject(self, question, hint)  # as in "What about the cat?"
         if before and hint.follows and not turns_to:
             hint = leaning_on(self, question, hint, before)
+            if not (before.clues or hint.things):  # what was not found is not there now either
+                hint = hint._replace(things=hint_for(before.question, **self.reader.processor.download_options).things)
+        hint = (
+            hint._replace(is_sure=True) if hint.window and hint.wanted == "tally" else hint
+        )  # a count cannot be widened
         search = self.search(question, question.given_window or (hint.window if hint.is_sure else None))
         if not hint.is_sure and question.options and Timeline(search, hint.subject).is_contested:
             hint = hint._replace(is_sure=True)  # most options are there, so only a time or their order can be meant
@@ -50,7 +55,7 @@ class Gatherer(Searcher):
             evidence = replace(evidence, forgotten=lost)  # nothing that is left stands out, but one of these might have
 
         premises, is_polar = Premises(self.reader, self.memory, search), hint.wanted == "polar" and not question.options
-        if is_polar:
+        if is_polar := is_polar and bool(evidence.cited):  # with sound alone, it may have to say that nothing is seen
             evidence = premises.witnessed(evidence, hint)
         elif hint.intent not in ("when", "happens") or not evidence.answer:  # `locate` has checked those
             evidence = premises.checked(evidence, hint)

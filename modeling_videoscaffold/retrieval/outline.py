@@ -1,7 +1,7 @@
 """Writes a summary up the tree: a line for each part, and above them the one that fits the whole best."""
 
 import re
-from bisect import bisect
+from bisect import bisect, insort
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -43,11 +43,8 @@ def parts(tree: Sequence[Sequence[Event]], view: View) -> list[tuple[float, floa
         place = bisect(edges, seconds)
         return min(seconds - edges[place - 1], edges[place] - seconds)
 
-    levels = {seconds: level for seconds, level in levels.items() if room(seconds) >= least}
-    while levels and len(edges) <= PARTS:
-        if room(best := max(levels, key=lambda seconds: LEVEL_WEIGHT ** levels[seconds] * room(seconds))) >= least:
-            edges.insert(bisect(edges, best), best)
-        del levels[best]
+    while len(edges) <= PARTS and (levels := {t: level for t, level in levels.items() if room(t) >= least}):
+        insort(edges, max(levels, key=lambda seconds: LEVEL_WEIGHT ** levels[seconds] * room(seconds)))
     return list(pairwise(edges))
 
 
@@ -85,6 +82,7 @@ def outlined(reader: Reader, evidence: Evidence, search: Search) -> Evidence:
 
     lines, last = list[tuple[float, float, str]](), dict[str, str]()
     for (start, end), clues_of_part in groupby(clues, lambda clue: clue[:2]):
+        last = last if lines and lines[-1][1] == start else {}  # a part between them may be forgotten
         told = {clue.source: captions.get(clue) or f'"{clue.text}"' for clue in clues_of_part}
         if news := " ".join(text for source, text in told.items() if text != last.get(source)):
             lines.append((start, end, news))

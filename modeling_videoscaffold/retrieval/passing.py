@@ -20,6 +20,7 @@ from ..memory.matching import Search
 from ..memory.track import Clue
 from .evidence import Evidence
 from .overview import is_still
+from .windows import unremembered
 
 KIND_GAP, KIND_RANGE = 0.028, 0.05  # things of one kind have scores with no wider gap, and within this of the best
 # A crop is meant if it fits the text this much better than any frame does. What crosses a still scene needs less.
@@ -44,7 +45,10 @@ class Passers:
     @cached_property
     def scores(self) -> Tensor:
         """For the things that the question names, and for all of it, which may say more about them."""
-        texts = [self.search.question.stem, *filter(None, [" ".join(self.hint.things)])]
+        texts = [
+            self.hint.subject if self.hint.follows else self.search.question.stem,
+            *filter(None, [" ".join(self.hint.things)]),
+        ]
         return torch.stack([self.search.crop_scores([text]).amax(-1) for text in texts]).mean(0)
 
     def best(self, scores: Tensor) -> int:
@@ -98,8 +102,10 @@ class Passers:
         if self.is_still and direction and hint.intent in ("first", "last"):
             if options and re.search(english.AMONG_OPTIONS, self.search.question.stem.lower()):
                 return self._compared(evidence, direction)
+            if not self.is_meant:
+                return None
             chosen = max(self.of_the_kind(), key=lambda index: direction * self.seconds(index))
-        elif self.is_meant and self.is_still and hint.intent in ("after", "before"):
+        elif self.is_meant and self.is_still and hint.intent in ("after", "before") and hint.wanted != "course":
             anchor = self.seconds(self.best(self.search.crop_scores([hint.subject]).amax(-1)))
             ahead = {i: direction * (self.seconds(i) - anchor) for i in range(len(self.search.crops))}
             if not (beyond := [index for index, seconds in ahead.items() if seconds > TOGETHER_SECONDS]):
@@ -109,11 +115,12 @@ class Passers:
             chosen = self.best(self.scores)
         else:
             return None
-        evidence = replace(evidence, clues=[self.clue(chosen)])
+        lost = unremembered(self.search, evidence.memory) if hint.intent == "first" else ()
+        evidence = replace(evidence, clues=[self.clue(chosen)], forgotten=lost)
         course, named = course_of(self.search.crops[chosen].path), list(map(course_in, options))
         if hint.wanted != "course" and 2 * sum(map(any, named)) <= len(options):
             return evidence
-        leaning = [WORKED_OUT * agreement(course, other) for other in named]
+        leaning = [WORKED_OUT * agreement(course, other) for other in named] * (2 * sum(map(any, named)) > len(options))
         return replace(evidence, finding=(told := f"It moves {in_words(course)}."), answer=told, leaning=leaning)
 
     def _counted(self, evidence: Evidence) -> Evidence:
@@ -123,8 +130,9 @@ class Passers:
         shown, count = evenly(members, self.search.counts.pointed), len(members)
         clues = [self.clue(i) if i in shown else self.clue(i)._replace(frame_seconds=None) for i in members]
         least = "at least " * (evidence.memory.crops.forgotten_seconds > self.search.view.start_seconds)
-        numbers, told = map(parse_count, self.search.question.bare_options), f"I counted {least}{count}."
-        leaning = [-WORKED_OUT * (min(3, abs(int(number) - count)) if number else 1) for number in numbers]
+        options, told = self.search.question.bare_options, f"I counted {least}{count}."
+        numbers = [None if re.search(english.VAGUE_COUNT, option) else parse_count(option) for option in options]
+        leaning = [-WORKED_OUT * min(3, abs(int(n) - count)) for n in numbers if n and all(numbers) and not least]
         return replace(evidence, clues=clues, finding=told, answer=told, leaning=leaning)
 
     def _compared(self, evidence: Evidence, direction: int) -> Evidence:

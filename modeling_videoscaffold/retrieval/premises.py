@@ -12,7 +12,7 @@ from ..memory.video import VideoMemory
 from ..memory.words import coverage
 from ..reader import Reader
 from .evidence import Evidence
-from .windows import not_seen
+from .windows import not_seen, unremembered
 
 # Fitted on development footage, so that nine of ten true premises pass.
 SCORE_ODDS = 25  # the log-odds that a unit of the event encoder's score is worth
@@ -51,10 +51,10 @@ class Premises:
         if not things or self.memory.pictures.is_blank or not self.reader.is_discerning(self.memory):
             return math.inf, ""
         likeliest = {thing: self._likeliest(thing) for thing in things}
-        for is_second in (False, True)[not (read and read.moments) :]:
+        for frames in [read, None] if read and read.moments else [None]:
             for thing, (score, moment) in likeliest.items():
                 if score < CERTAIN_SCORE and odds.get(thing, 0) < PLAINLY_THERE:
-                    shown = Evidence.of(self.memory, moment) if is_second or not read else read
+                    shown = frames or Evidence.of(self.memory, moment)
                     seen = self.reader.odds_of(shown, f"Is there a {thing} in the image?")
                     odds[thing] = max(odds.get(thing, -math.inf), seen + SCORE_ODDS * score - THERE_ODDS)
         return min(((value, thing) for thing, value in odds.items()), default=(math.inf, ""))
@@ -67,8 +67,10 @@ class Premises:
             hint.things[: 1 if hint.wanted == "tally" else None], None if evidence.answer else evidence
         )
         evidence = replace(evidence, support=1 / (1 + math.exp(-odds)))
-        if odds >= 0 or self.search.question.options:
+        if odds >= 0:
             return evidence
+        if self.search.question.options:  # what was worked out about it is then about something else
+            return replace(evidence, leaning=(), finding="") if hint.wanted == "tally" else evidence
         denial, clues = not_seen(f"any {thing}", self.search, self.memory), evidence.clues
         return replace(evidence, clues=[c._replace(is_aside=True) for c in clues], finding=denial, answer=denial)
 
@@ -79,8 +81,10 @@ class Premises:
         if is_worded or not self.reader.is_discerning(self.memory):
             return evidence
         seen, leaning = self.reader.odds_of(evidence, asked), YES_ODDS + min(0, self.weakest(hint.things, evidence)[0])
-        if hint.intent == "plain" and seen + leaning < PLAINLY_THERE and not hint.follows:
+        if hint.intent == "plain" and seen + leaning < PLAINLY_THERE and hint.things and not hint.follows:
             alone = Evidence.of(self.memory, self._likeliest(asked)[1])
             if (proved := self.reader.odds_of(alone, asked)) > seen and proved + leaning > 0:
                 evidence, seen = replace(evidence, clues=alone.clues), proved
-        return replace(evidence, leaning=[leaning], forgotten=self.search.view.forgotten if seen + leaning < 0 else ())
+        return replace(
+            evidence, leaning=[leaning], forgotten=unremembered(self.search, self.memory) * (seen + leaning < 0)
+        )

@@ -7,6 +7,7 @@ from videoscaffold.processing.hints import Hint
 from ..batching import evenly
 from ..memory.matching import CLEAR_SCORE, Search
 from ..memory.track import Clue
+from ..memory.words import CITED_SCORE, ON_PICTURE_SCALE
 from .evidence import Evidence
 from .overview import is_still
 
@@ -44,6 +45,8 @@ def with_words(evidence: Evidence, search: Search, hint: Hint) -> Evidence:
         clues.sort(key=lambda clue: -clue.score)
     if cited and clues[0] is cited[0]:  # a small model is led astray by whatever else it is given
         clues, asides = ([clue for clue in some if _rivals(clue, cited[0])] for some in (clues, asides))
+    if cited and cited[0].score >= ON_PICTURE_SCALE * CITED_SCORE:  # a guess from the pictures must not outvote them
+        evidence = replace(evidence, leaning=())
     seconds = [clue.frame_seconds for clue in clues if clue.frame_seconds is not None]
     near = [clue for track in tracks for clue in track.beside(search, seconds)]
     return replace(evidence, clues=[*clues, *asides, *near])

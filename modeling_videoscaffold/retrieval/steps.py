@@ -16,6 +16,7 @@ from ..memory.matching import Match, Search, on_their_own
 from ..memory.track import Clue
 from .evidence import Evidence
 from .overview import is_one_scene
+from .windows import ForgottenError
 
 STEP_LEVEL = 0.2  # frames count for a step if they score this far up from an ordinary one to the best
 NEXT_FRAMES = 5  # how far "right after" reaches
@@ -74,6 +75,9 @@ class Steps:
         edge = members[-1 if direction > 0 else 0]
         if not (beyond := range(edge + direction, count if direction > 0 else -1, direction)[:NEXT_FRAMES]):
             return None
+        earlier, later = (self.search.moments[index] for index in sorted((edge, beyond[0])))
+        if earlier.end_seconds < later.start_seconds:
+            raise ForgottenError(earlier.end_seconds, later.start_seconds)
         shown = on_their_own([self.search.moments[i] for i in evenly([edge, *beyond], self.search.counts.clip)])
         options = map(self.scores, self.search.question.bare_options)
         leaning = [THEN * float((own[beyond].mean() - own.mean()) / (own.std() + 1e-6)) for own in options]

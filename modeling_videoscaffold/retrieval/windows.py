@@ -31,10 +31,16 @@ def forgotten_in(gaps: Sequence[tuple[float, float]]) -> str:
     return f"Between {clock(gaps[0][0])} and {clock(gaps[-1][1])}, {lost:.0f} s are forgotten."
 
 
+def unremembered(search: Search, memory: VideoMemory) -> list[tuple[float, float]]:
+    """Where frames are forgotten, or crops."""
+    start, end = search.view.start_seconds, min(search.view.end_seconds, memory.crops.forgotten_seconds)
+    return [(start, end)] * (end > start) + [(max(a, end), b) for a, b in search.view.forgotten if b > end]
+
+
 def not_seen(what: str, search: Search, memory: VideoMemory) -> str:
     """A denial that speaks only of what was searched."""
     (start, end), events = search.view[1:], search.tree[0]
-    if gaps := search.view.forgotten:
+    if gaps := unremembered(search, memory):
         return f"I did not find {what} in what I remember. {forgotten_in(gaps)}"
     if (start, end) != (events[0].start_seconds, events[-1].end_seconds):
         return f"I did not find {what} between {clock(start)} and {clock(end)}."

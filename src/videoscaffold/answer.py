@@ -92,7 +92,7 @@ def answer(
 ) -> tuple[Reply, Evidence]:
     """The reply to a chat with one video's evidence, and as much of that as was read."""
     (evidence,), streamer, chances = evidence_in(chat), generate_kwargs.get("streamer"), list[float]()
-    is_weighed = choose and bool(question.options or (evidence.is_polar and evidence.answer is None))
+    is_weighed = choose and bool(question.options or evidence.is_polar)
     is_written = not choose or (evidence.answer is None and not is_weighed)
     text = Weighed(evidence.answer or "", WORKED_OUT_CHANCE if evidence.is_found else 1 - evidence.support)
     while is_written or is_weighed:

@@ -176,7 +176,9 @@ class Endpoint(Reader):
                 if named is None
                 else token.token.strip(" \n(*.)") == words[named] and listed
             ):
-                return torch.tensor(odds)
+                return torch.tensor(odds).clamp(min=UNLISTED_LOGPROB)
+        if named is None and not meanings:  # neither yes nor no
+            return torch.zeros(len(words))
         if named is None:
             raise EndpointError(f"{self.name} replied {text[:200]!r}, which is none of {', '.join(words)}.")
         return torch.tensor([UNLISTED_LOGPROB * (index != named) for index in range(len(words))])

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from videoscaffold.modeling_videoscaffold.events.keyframes import Look
 from videoscaffold.modeling_videoscaffold.events.timed import Crop, Event
 from videoscaffold.modeling_videoscaffold.memory.matching import View
+from videoscaffold.modeling_videoscaffold.retrieval.evidence import Turn
 from videoscaffold.modeling_videoscaffold.retrieval.outline import PARTS, parts
 from videoscaffold.processing.hints import Hint
 from videoscaffold.processing.motion.courses import agreement, course_in, course_of, in_words
@@ -103,7 +104,7 @@ def test_an_absent_thing_does_not_get_another_s_times(remembered):
 def test_one_picture_can_prove_a_yes(remembered, gather):
     gatherer = seeing(remembered(40))
     gatherer.reader.odds_of = lambda shown, _: 3.0 if len(shown.moments) == 1 else -3.0
-    assert len(times(gather(gatherer, wanted="polar"))) == 1
+    assert len(times(gather(gatherer, wanted="polar", things=("thing0",)))) == 1
 
 
 def test_a_step_is_found_inside_one_scene(one_shot, gather):
@@ -123,6 +124,7 @@ def test_passers_are_counted_by_kind_and_by_way(street, gather):
     assert gather(gatherer, "from left to right: thing1", wanted="tally").answer == "I counted 2."
     gatherer.memory.crops.forgotten_seconds = 3
     assert gather(gatherer, "thing1", wanted="tally").answer == "I counted at least 3."
+    assert "Between 0:00 and 0:03" in gather(seeing(gatherer), things=("kite",)).answer
 
 
 def test_the_passer_that_is_meant_is_shown_as_its_crop(street, gather):
@@ -140,15 +142,23 @@ def test_a_passer_s_way_answers_which_way(street, gather):
     ways = ("To the right", "From right to left", "Towards the camera")
     evidence = gather(street((1, RIGHT), (2, LEFT)), "thing2", options=ways, wanted="course", things=("thing2",))
     assert (evidence.answer, favourite(evidence)) == ("It moves from right to left.", 1)
+    earlier = [Turn(Question("Is there a thing2"), "Yes.", evidence.basis, evidence.clues, "thing2")]
+    followed = gather(street((1, RIGHT), (2, LEFT)), "Which way?", wanted="course", earlier=earlier, follows=True)
+    assert followed.answer == evidence.answer
 
 
 @pytest.mark.parametrize(
     ("text", "heading"),
-    [("Left to right", RIGHT), ("In at the top, out at the bottom", DOWN), ("It came from the right", LEFT)],
+    [
+        ("Left to right", RIGHT),
+        ("Left", LEFT),
+        ("In at the top, out at the bottom", DOWN),
+        ("It came from the right", LEFT),
+    ],
 )
 def test_a_way_in_words_agrees_with_a_path(text, heading):
     assert agreement(course_in(text), course_of(path(0, heading))) == pytest.approx(1)
-    assert not any(course_in("She wears a red top, right?"))
+    assert not any(course_in("Who throws away the red top, right?"))
     assert in_words(course_of(path(0, (0, 0)))) == "very little"
 
 

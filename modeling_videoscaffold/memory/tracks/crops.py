@@ -16,8 +16,8 @@ from ...events.keyframes import Look
 from ...events.pixels import decompress, resize
 from ...events.timed import Crop
 from ..archive import Archive, through
-from ..matching import CROP, Search, are_alike
-from ..track import Clue, Packed, Track, newest_within
+from ..matching import CROP, are_alike
+from ..track import Packed, Track, newest_within
 from ..watching import Watcher
 
 SIGNATURE_SIZE, SAME_LEVELS = (16, 16), 3.0  # crops that differ by less share one embedding, as a waving flag's do
@@ -94,11 +94,6 @@ class CropTrack(Track):
                 span, path = (crops[place].span[0], crop.span[1]), [*crops[place].path, *crop.path]
                 crops[place] = replace(max(crops[place], crop, key=lambda c: bulk(c.path)), span=span, path=path)
         return crops
-
-    def search(self, search: Search) -> list[Clue]:
-        scores = search.crop_scores(search.question.queries).amax(-1)
-        ranked = (scores + search.prominence).argsort(descending=True, stable=True).tolist()
-        return [search.crop_clue(index, float(scores[index])) for index in ranked]
 
     def pack(self) -> Packed:
         rows = [[crop.start_seconds, crop.span, crop.path, len(crop.picture)] for crop in self.crops]
