@@ -21,7 +21,7 @@ from .events.timed import Moment
 from .memory.archive import Archive, through
 from .memory.matching import FrameCounts
 from .memory.video import VideoMemory
-from .prompt import Still, build_chat, shortened, with_times
+from .prompt import Shown, Still, build_chat, pictures_in, shortened, with_times
 from .retrieval.evidence import Evidence
 
 MAX_NEW_TOKENS = 256  # of an answer, unless the caller says otherwise: a long paragraph
@@ -151,21 +151,29 @@ class Reader(ABC):
 
         return [text.numpy().tobytes().decode() for text in self._remarks(memory, moments, CAPTION_PROMPT, caption)]
 
+    def _weigh_once(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
+        if not (pictures := pictures_in(chat)) or not isinstance(first := pictures[0], Shown):
+            return self.weigh(chat, words, meanings)
+        key = tuple(first.evidence.moments), *(part.get("text") for message in chat for part in parts_of(message))
+        if key not in (verdicts := first.evidence.verdicts):
+            verdicts[key] = self.weigh(chat, words, meanings)
+        return verdicts[key]
+
     def chances(self, chat: Chat, question: Question) -> Tensor:
         """Of each option, after a built chat that ends on the question.
 
         A small model has a taste for "A", so it also gets them with the second half first.
         """
         options, half = question.bare_options, len(question.options) // 2
-        weights = self.weigh(chat, letters := LETTERS[: len(options)], options).log_softmax(0)
+        weights = self._weigh_once(chat, letters := LETTERS[: len(options)], options).log_softmax(0)
         if self.is_local and not any(re.search(english.OTHER_OPTIONS, option) for option in options):
             turned = replace(question, options=(*options[half:], *options[:half]))
-            again = self.weigh(_reworded(chat, question.prompt, turned.prompt), letters, turned.options)
+            again = self._weigh_once(_reworded(chat, question.prompt, turned.prompt), letters, turned.options)
             weights = (weights + again.log_softmax(0).roll(half)) / 2
         return weights.softmax(0).cpu()
 
     def _yes(self, chat: Chat) -> Tensor:
-        return -self.weigh(chat, YES_NO).diff().cpu()
+        return -self._weigh_once(chat, YES_NO).diff().cpu()
 
     def odds(self, chat: Chat) -> float:
         """The log-odds of a yes, after a built chat that ends on a question, less the reader's own taste for it."""

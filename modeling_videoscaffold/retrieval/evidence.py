@@ -1,10 +1,12 @@
 """What a question brought back from the memory."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Literal, NamedTuple
+
+from torch import Tensor
 
 from videoscaffold.processing.questions import Question
 
@@ -45,6 +47,7 @@ class Evidence:
         forgotten: Scenes that might have held the answer.
         stands_alone: The question names a subject of its own, so the turns before it could only mislead.
         is_polar: It is to be answered with yes or no. Then `leaning` is what the memory adds to a yes.
+        verdicts: What the reader has made of it and of its variants, so that the answer need not weigh it again.
     """
 
     memory: VideoMemory
@@ -61,6 +64,7 @@ class Evidence:
     forgotten: Sequence[tuple[float, float]] = ()
     stands_alone: bool = False
     is_polar: bool = False
+    verdicts: dict[Hashable, Tensor] = field(default_factory=dict)
 
     @cached_property
     def moments(self) -> list[Moment]:
