@@ -35,6 +35,7 @@ YES_OR_NO, YES_NO = "Answer yes or no.", ("Yes", "No")
 # About a red circle on white. Half are true, so the mean of a reader's log-odds is its taste for "yes".
 CONTROLS = ("Is the circle red?", "Is the background white?", "Is the circle blue?", "Is there a dog in the image?")
 DISCERNING = 1.5  # in log-odds, between the true and the false ones
+ANSWERING = 0.01  # a reader that gives yes and no together less of a chance has not understood, and its odds are noise
 UNKNOWN_CHANCE = 0.5  # of a written answer, from a server that gives no probabilities
 
 
@@ -104,7 +105,7 @@ class Reader(ABC):
 
     @abstractmethod
     def weigh(self, chat: Chat, words: Sequence[str], meanings: Sequence[str] | None = None) -> Tensor:
-        """The log-probability, up to a constant, of each word as the answer. With `meanings`, they are letters."""
+        """The log-probability of each word as the answer. With `meanings`, they are letters."""
 
     def keeping_prefix(self) -> Reader:
         """A reader for one thread, which is quicker at many questions about the same pictures."""
@@ -186,7 +187,9 @@ class Reader(ABC):
 
         def asked(_: object) -> list[Tensor]:
             circle = with_times([_red_circle()], [0], 1)
-            return [torch.cat([self._yes([said("user", *circle, f"{text} {YES_OR_NO}")]) for text in CONTROLS])]
+            chats = ([said("user", *circle, f"{text} {YES_OR_NO}")] for text in CONTROLS)
+            yes, no = torch.stack([self.weigh(chat, YES_NO) for chat in chats]).cpu().T
+            return [(yes - no) * (yes.logaddexp(no).exp().mean() > ANSWERING)]
 
         if not (self.is_local and self.can_judge):
             return torch.tensor([1.0, 1, -1, -1]) * DISCERNING * self.can_judge
@@ -196,8 +199,10 @@ class Reader(ABC):
 
     def is_discerning(self, memory: VideoMemory) -> bool:
         """Whether it tells the true controls from the false, and may so be trusted to deny something."""
-        true, false = self._controls(memory.pictures.archive).view(2, -1).mean(1)
-        return bool(true - false > DISCERNING) and self.config.form == "frames"
+        true, false = self._controls(memory.pictures.archive).view(2, -1)
+        return (
+            bool(true.min() > false.max() and true.mean() - false.mean() > DISCERNING) and self.config.form == "frames"
+        )
 
     def _weighed(self, evidence: Evidence, text: str, weigh: Callable[[Chat], Any]) -> Tensor:
         """What it makes of a text after the evidence. Training keeps that."""

@@ -220,9 +220,8 @@ class BackboneReader(Reader):
         (firsts, length), (ids, pictures) = self.learnt[key], answered(chat, words[0])
         with self._as_before_training():
             step = {"max_new_tokens": 1, "num_beams": 1, "output_logits": True, "return_dict_in_generate": True}
-            return (
-                self.generate(self.inputs([Tokenised(ids[:-length], pictures)])[0], **step).logits[0][0, firsts].float()
-            )
+            output = self.generate(self.inputs([Tokenised(ids[:-length], pictures)])[0], **step)
+        return output.logits[0][0].float().log_softmax(-1)[firsts]
 
 
 class _PrefixReader(BackboneReader):

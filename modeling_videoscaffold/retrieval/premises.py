@@ -80,7 +80,7 @@ class Premises:
         is_worded = any(clue.text for clue in evidence.cited[:1]) or not evidence.moments
         if is_worded or not self.reader.is_discerning(self.memory):
             return evidence
-        seen, leaning = self.reader.odds_of(evidence, asked), YES_ODDS + min(0, self.weakest(hint.things, evidence)[0])
+        seen, leaning = self.reader.odds_of(evidence, asked), YES_ODDS + min(0, self.weakest(hint.things)[0])
         if hint.intent == "plain" and seen + leaning < PLAINLY_THERE and hint.things and not hint.follows:
             alone = Evidence.of(self.memory, self._likeliest(asked)[1])
             if (proved := self.reader.odds_of(alone, asked)) > seen and proved + leaning > 0:

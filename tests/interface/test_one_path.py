@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import encode, placed, scenes, write_video
 
+from videoscaffold.modeling_videoscaffold.backbone.reader import BackboneReader
 from videoscaffold.modeling_videoscaffold.retrieval.gather import Gatherer
 from videoscaffold.processing.messages import said
 from videoscaffold.processing.questions import Question
@@ -77,7 +78,8 @@ def test_all_roads_give_the_same_prompt(qa, folder, case, tmp_path, monkeypatch)
     assert ("swordfish" in qa.processor.decode(served[0])) == ("subtitles" in case)
 
 
-def test_an_option_is_chosen_where_its_letter_is_trained(qa, folder):
+def test_an_option_is_chosen_where_its_letter_is_trained(qa, folder, monkeypatch):
+    monkeypatch.setattr(BackboneReader, "is_local", False)  # so that the options in their own order are read last
     row = {**CASES["options"], "video": str(folder / "a.mp4")}
     served, _ = last_prompt(qa, lambda: qa(row))
     trained, _ = last_prompt(qa, lambda: qa.model(**placed(VideoCollator(qa.processor)([{**row, "answer": "a dog"}]))))
@@ -88,7 +90,7 @@ def test_an_option_is_chosen_where_its_letter_is_trained(qa, folder):
 def test_a_when_that_is_not_found_is_still_trained_with_frames(qa, folder, monkeypatch):
     monkeypatch.setattr(Gatherer, "locate", lambda *_: ([], None))
     row = {**CASES["when"], "video": str(folder / "a.mp4"), "answer": "From 0:06 to 0:11."}
-    assert qa(row) == {"answer": "I did not find that in the video.", "evidence": []}
+    assert qa(row) == {"answer": "I did not find that in the video.", "evidence": [], "found": False, "confidence": 0.9}
     assert len(last_prompt(qa, lambda: qa.model(**placed(VideoCollator(qa.processor)([row]))))[1])
 
 

@@ -70,7 +70,7 @@ def test_a_loaded_stock_model_keeps_its_attention_kernel(tiny_stock, tiny_siglip
 
 def test_without_consolidation_the_pipeline_reads_every_frame(checkpoint, prompts):
     load_pipeline(checkpoint, consolidate=False)(scenes(6, 6), "Who?", ["a", "b"])
-    assert list(map(frame_times, prompts)) == [list(range(12))]
+    assert list(map(frame_times, prompts)) == [list(range(12))] * 2  # once for each order of the options
 
 
 @pytest.mark.parametrize(

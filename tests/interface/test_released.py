@@ -18,7 +18,8 @@ from videoscaffold.cli import main
 
 RELEASE = "5d12066"
 STORE = """
-import json, sys, torch, videoscaffold
+import av, json, sys, torch, videoscaffold
+av.open = lambda *args, metadata_errors=None, _open=av.open, **kwargs: _open(*args, **kwargs)  # gone in PyAV 19
 from transformers import pipeline
 from videoscaffold import VideoScaffoldForConditionalGeneration as Model
 from videoscaffold.cli import main

@@ -162,4 +162,5 @@ def test_an_unsupported_checkpoint_lists_the_supported(tmp_path, cls):
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_dtype_follows_the_processor(load, monkeypatch, native, dtype):
     monkeypatch.setattr(hardware.torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(hardware.torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     assert load(dtype="auto", device_map="cpu").dtype == dtype

@@ -1,5 +1,6 @@
 """The `videoscaffold` command. Nothing heavy is imported until the arguments are read."""
 
+import atexit
 import gc
 import io
 import sys
@@ -23,6 +24,7 @@ def _imported(module: str) -> ModuleType:
         finally:
             gc.freeze()
             gc.enable()
+            atexit.register(gc.unfreeze)  # or Triton, which comes with torch, reports its objects as leaked
     return import_module(name)
 
 
