@@ -149,6 +149,11 @@ class Search:
     def scores(self) -> Tensor:
         return self.by_query.amax(-1)
 
+    @property
+    def stands_out(self) -> bool:
+        """Whether the question names something that most frames lack."""
+        return bool(self.scores.max() - self.scores.median() >= self.margin)
+
     def matches(self, scores: Tensor, floor: float, base: float, limit: int) -> list[Match]:
         """Runs around peaks of at least `floor`, best first. `base` is the score of an ordinary moment."""
         moments, values, taken = self.moments, scores.round(decimals=4).tolist(), [False] * len(scores)
@@ -196,9 +201,9 @@ def pointed(search: Search) -> list[Clue]:
     moments, count = search.moments, search.counts.pointed
     if len({id(moment.look) for moment in moments}) == 1:  # all would score alike
         return []
-    best, base = float(search.scores.max()), float(search.scores.median())
-    if best - base < search.margin:
+    if not search.stands_out:
         return []
+    best, base = float(search.scores.max()), float(search.scores.median())
     strong = search.matches(search.scores, base + RIVAL_LEVEL * (best - base), base, CANDIDATES)
     # An option that resembles the background scores well everywhere, and would hide one that is rare but there.
     contrast = (search.by_query - search.by_query.median(0).values).amax(-1)

@@ -36,7 +36,7 @@ def locate(
     worded = [clue for track in memory.worded for clue in track.search(search)]
     shown = Passers(search, Hint(things=things)).located() if search.crops else []
     if not (shown or memory.pictures.is_blank):
-        is_step = not worded and (steps := Steps(search)).exist and reader.is_discerning(memory)
+        is_step = not (worded or search.stands_out) and (steps := Steps(search)).exist and reader.is_discerning(memory)
         shown = steps.located() if is_step else _shown(encoder, reader, memory, search, limit)
     if shown and Premises(reader, memory, search).weakest(things, Evidence(memory, shown[:1], ()))[0] < -DOUBT:
         shown = []

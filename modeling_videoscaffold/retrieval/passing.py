@@ -58,6 +58,12 @@ class Passers:
     def is_meant(self) -> bool:
         """Whether the question is about one of them, and not about the scene."""
         crop, (start, end) = self.search.crops[best := self.best(self.scores)], self.search.view[1:]
+        frames, own = (
+            self.search.score(stem := [self.search.question.stem]).amax(-1),
+            self.search.crop_scores(stem)[best],
+        )
+        if frames.max() - frames.median() >= self.search.margin and frames.max() > own.max():
+            return False  # it stands out in a frame, and more than in this crop
         crosses = self.is_still and travel(crop.path) > FAR and crop.span[1] - crop.span[0] >= BRIEF_SECONDS
         if crop.span[1] - crop.span[0] > BRIEF_SHARE * (end - start) or not self.hint.things:
             return crosses and not self.hint.things
