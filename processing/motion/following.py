@@ -55,6 +55,7 @@ def _wholes(regions: Sequence[Region]) -> list[Region]:
 class _Thing:
     colour: Sequence[float]
     start_seconds: float
+    end_seconds: float = 0.0
     path: list[Step] = field(default_factory=list)
     best: tuple[Step, Pixels] | None = None
 
@@ -78,7 +79,8 @@ class _Thing:
             misses.append(((new[i] + new[i + 2] - box[i] - box[i + 2]) / 2 - speed * (seconds - then)) / size)
         return math.hypot(*misses) + abs(math.log(region.area / area)) / 4 + math.dist(region.colour, self.colour) / 170
 
-    def move(self, region: Region, pixels: Pixels, seconds: float) -> None:
+    def move(self, region: Region, pixels: Pixels, seconds: float, step_seconds: float) -> None:
+        self.end_seconds = seconds + min(1, step_seconds) / 2
         self.path.append(step := Step(seconds, region.box, region.area))
         self.colour = [(a + b) / 2 for a, b in zip(self.colour, region.colour, strict=True)]
         if not self.best or step.worth > self.best[0].worth:
@@ -94,10 +96,7 @@ class _Thing:
         assert self.best is not None
         (image := Image.fromarray(self.best[1])).thumbnail((CROP_SIDE, CROP_SIDE))
         image.save(buffer := io.BytesIO(), "JPEG", quality=90)
-        last, before = self.path[-1].seconds, self.path[-2].seconds
-        return Passage(
-            self.start_seconds, last + (last - before) / 2, self.best[0].seconds, self.path, buffer.getvalue()
-        )
+        return Passage(self.start_seconds, self.end_seconds, self.best[0].seconds, self.path, buffer.getvalue())
 
 
 class MotionFollower:
@@ -153,7 +152,7 @@ class MotionFollower:
                     owners.setdefault(j, _Thing(region.colour, max(seconds - 1, (earlier + seconds) / 2)))
                 )
             if j in owners:
-                owners[j].move(region, pixels, seconds)
+                owners[j].move(region, pixels, seconds, seconds - earlier)
         over = (
             t
             for t in self._things

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from support import BLUE, DOWN, LEFT, RED, RIGHT, UP, street, write_video
@@ -145,6 +145,7 @@ BLOCKS = st.builds(lambda a, b, *rest: (a, a + b, *rest), st.floats(0, 7), st.fl
 
 
 @given(st.lists(BLOCKS, max_size=4), st.sampled_from([1, 2, 5, 10]), st.integers(1, 40), st.integers(1, 40))
+@example([(3, 8, (0, 0, 0), (0, 0)), (6, 10, (0, 0, 0), RIGHT)], 5, 1, 1)  # hidden just before the end
 def test_any_passage_is_well_formed(blocks, rate, down, across):
     frames = [Frame(pixels[::down, ::across], now) for pixels, now in street(8, *blocks, rate=rate)]
     for passage in passages_in(followed(frames)) + passages_in(street(8, *blocks, rate=rate)):
