@@ -67,5 +67,6 @@ def test_subtitles_before_the_question_are_read_but_set_no_window_and_no_options
     text = f"{subtitles}Which animal is shown?\nA. a cat\nB. a dog"
     (reply,) = model.generate_until([SimpleNamespace(args=(text, {}, lambda _: [video], 0, "pets", "test"))])
     assert reply in ("A. a cat", "B. a dog")
-    assert f"{subtitles}Question: Which animal is shown?\nChoices:\nA. a cat\nB. a dog" in prompts[-1]
+    asked, _turned = prompts[-2:]
+    assert f"{subtitles}Question: Which animal is shown?\nChoices:\nA. a cat\nB. a dog" in asked
     assert {0, 7} <= set(frame_times(prompts[-1]))
