@@ -75,7 +75,7 @@ def chat_of(shown: Sequence[str | Part], earlier: Sequence[Turn], asked: str) ->
 def _written(reader: Reader, built: Chat, evidence: Evidence, **generate_kwargs: Any) -> Weighed:
     loops = {"logits_processor": [NoLoops(LOOP_TOKENS)]} if evidence.captions and reader.is_local else {}
     (text,) = reader.write([built], **loops | generate_kwargs)
-    is_quoting = any(clue.text for clue in evidence.cited)  # then a small model copies the quotes' form, with any time
+    is_quoting = any(clue.text for clue in evidence.clues)  # then a small model copies the quotes' form, with any time
     return Weighed(re.sub(r"^(?:\[[\d:]+\] |Answer: )+", "", text), text.confidence) if is_quoting else text
 
 

@@ -16,6 +16,7 @@ from videoscaffold import (
     VideoScaffoldForConditionalGeneration,
     VideoScaffoldProcessor,
 )
+from videoscaffold.modeling_videoscaffold import splicing
 from videoscaffold.processing import read_frames
 
 TOWER = {**LAYERS, "image_size": 64, "patch_size": 16, "initializer_range": 0.1}
@@ -162,7 +163,7 @@ def test_quantised_loading_passes_through(request, source, tiny_siglip, processo
 
 
 @pytest.mark.pretrained
-def test_bert_siglip_and_smollm2_overfit_a_few_clips():
+def test_bert_siglip_and_smollm2_overfit_a_few_clips(monkeypatch):
     siglip, text_model = "google/siglip-base-patch16-224", "HuggingFaceTB/SmolLM2-135M-Instruct"
     torch.manual_seed(0)
     model = VideoScaffoldForConditionalGeneration.from_components(
@@ -181,11 +182,13 @@ def test_bert_siglip_and_smollm2_overfit_a_few_clips():
     inputs = encode(processor, chats, add_generation_prompt=False)
     labels = inputs["input_ids"].clone()
     labels[:, :-5] = -100
-    model.model.backbone.requires_grad_(False)
-    optimiser = torch.optim.Adam(model.model.interface.parameters(), 2e-4)
-    for _ in range(40):
-        optimiser.zero_grad()
-        model(**inputs, labels=labels).loss.backward()
-        optimiser.step()
+    model.requires_grad_(False).model.interface.requires_grad_()
+    optimiser, watch, watched = torch.optim.Adam(model.model.interface.parameters(), 2e-4), splicing.watch, {}
+    with monkeypatch.context() as patch:  # watching each clip again at each step would take most of the time
+        patch.setattr(splicing, "watch", lambda w, v: watched.get(v) or watched.setdefault(v, watch(w, v)))
+        for _ in range(40):
+            optimiser.zero_grad()
+            model(**inputs, labels=labels).loss.backward()
+            optimiser.step()
     qa = hf.pipeline("video-qa", model=model, processor=processor, max_new_tokens=4)
     assert [qa(clip, "What is it?")["answer"] for clip in clips.values()] == list(clips)
