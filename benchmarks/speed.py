@@ -176,8 +176,10 @@ def main() -> None:
     with one_core_busy():
         rows["an answer beside a busy core, s; idle"] = row(timed(qa, video, DESCRIBE, max_new_tokens=TOKENS)[1], idle)
     rows |= time_commands(video, real[video][:2], args.released)
-    rows["peak memory of train, GB"] = measure_training(short)
-    print(f"{torch.backends.cpu.get_cpu_capability()}, stock in {stock.model.dtype}\n\n{report.table(rows)}")
+    try:
+        rows["peak memory of train, GB"] = measure_training(short)
+    finally:  # a plain install cannot train, and the other rows take up to an hour
+        print(f"{torch.backends.cpu.get_cpu_capability()}, stock in {stock.model.dtype}\n\n{report.table(rows)}")
 
 
 if __name__ == "__main__":
